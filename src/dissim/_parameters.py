@@ -1,0 +1,78 @@
+"""Checks of the small float64 parameters that shapes, references and bounds take."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+
+def finite(values: ArrayLike, name: str) -> Floats:
+    """Return a read-only float64 copy of real, finite, unmasked values."""
+    raw: Any = np.ma.asarray(values)
+    if raw.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {raw.dtype}")
+    array: Floats = np.array(raw.astype(np.float64).filled(np.nan), order="C")
+    require(np.isfinite(array), name, "is NaN, infinite or masked; drop or fill it")
+    array.flags.writeable = False
+    return array
+
+
+def require(good: NDArray[np.bool_] | np.bool_, name: str, fault: str) -> None:
+    """Name the first row in which `good` is false."""
+    if not good.all():
+        place = f" row {np.argwhere(~good)[0, 0]}" if good.ndim else ""
+        raise ValueError(f"{name}{place} {fault}")
+
+
+def point(values: ArrayLike, name: str) -> Floats:
+    """Return one point, of shape (d,). A number is a point in one dimension."""
+    array = np.atleast_1d(finite(values, name))
+    if array.ndim != 1 or not array.size:
+        raise ValueError(f"{name} must be one point, of shape (features,), not {array.shape}")
+    return array
+
+
+def points(values: ArrayLike, name: str) -> Floats:
+    """Return at least one point, of shape (n, d). A vector is n points in one dimension."""
+    array = finite(values, name)
+    if array.ndim not in (1, 2) or not array.size:
+        raise ValueError(
+            f"{name} must have shape (points, features), with one or more of each, "
+            f"not {array.shape}"
+        )
+    return array.reshape(len(array), -1)
+
+
+def probabilities(weights: ArrayLike | None, count: int, name: str = "weights") -> Floats:
+    """Return `count` weights scaled to sum to 1; equal ones by default."""
+    array = np.ones(count) if weights is None else finite(weights, name)
+    if array.shape != (count,):
+        raise ValueError(f"{name} must have shape ({count},), not {array.shape}")
+    require(array >= 0, name, "is negative; weights are probabilities up to a factor")
+    if not array.any():
+        raise ValueError(f"{name} are all zero; at least one must be positive")
+    array = array / array.max()
+    return finite(array / array.sum(), name)
+
+
+def integer(value: Any, name: str, minimum: int) -> int:
+    """Return an integer of at least `minimum`."""
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+    if value < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    return operator.index(value)
+
+
+def same_features(**counts: int) -> None:
+    """Refuse named arguments that live in spaces of different dimensions."""
+    (first, expected), *others = counts.items()
+    for name, count in others:
+        if count != expected:
+            raise ValueError(
+                f"{first} has {expected} features but {name} has {count}; "
+                "give both in the same space"
+            )
