@@ -1,0 +1,158 @@
+"""The whole distribution of a squared distance, not only its mean.
+
+This is equation 2 of Xiao and Hung, *An Efficient Distance Calculation Method for Uncertain
+Objects*. It answers "how likely are these two within r of each other?", which a mean and a trace
+cannot.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .. import _parameters as check
+from .._objects import Foreign, as_shape
+from .._parameters import Floats
+from ..shapes import Discrete, Gaussian, Mixture, Seed, Shape
+from ._law import Law
+from ._quadratic import Quadratics
+
+__all__ = ["Law", "squared_distance"]
+
+_INTEGRATION_ERROR = 1e-8
+_SAMPLING_RISK = 1e-3
+_VALUES_PER_DRAW = 1 << 20
+
+
+def squared_distance(a: Any, b: Any, *, samples: int = 250_000, rng: Seed = 0) -> Law:
+    """The law of ‖a − b‖² for two independent objects.
+
+    Discrete objects give one atom for each pair of points. For Gaussians, with m = μa − μb and
+    S = Σa + Σb, the law is a generalised chi-square of mean ‖m‖² + tr S and variance
+    2 tr S² + 4 mᵀSm, computed to 1e-8 however distant, singular or anisotropic they are. Mixtures
+    of both kinds sum over pairs of components. Anything else is sampled.
+
+    Parameters
+    ----------
+    a, b : object
+        Anything in `dissim.shapes`, a frozen SciPy distribution or a fitted ``GaussianMixture``.
+    samples : int
+        The number of draws, if sampling is needed. The error is 1.95 / √samples.
+    rng : int or numpy.random.Generator
+        The seed of those draws.
+
+    Returns
+    -------
+    Law
+        With ``mean``, ``var``, ``cdf``, ``sf``, ``ppf`` and its own ``error``.
+
+    Examples
+    --------
+    >>> from dissim.distribution import squared_distance
+    >>> from dissim.shapes import Gaussian
+    >>> law = squared_distance(Gaussian([0, 0], 1), Gaussian([3, 4], [1, 2]))
+    >>> law.mean, law.var
+    (30.0, 290.0)
+    >>> print(f"{law.cdf(4**2):.4f} within 4, median {law.ppf(0.5) ** 0.5:.3f}")
+    0.2161 within 4, median 5.228
+    """
+    first, second = _shape(a, "a"), _shape(b, "b")
+    check.same_features(a=len(first.mean), b=len(second.mean))
+    samples = check.integer(samples, "samples", 1)
+    with np.errstate(over="ignore"):
+        mean = float(((first.mean - second.mean) ** 2).sum() + (first.trace + second.trace))
+    if math.isinf(mean):
+        raise ValueError("the squared distance between a and b overflows; use larger units")
+
+    left = _clouds(first)
+    right = left and _clouds(second)
+    if left and right:
+        return _enumerated(mean, left, right)
+    return _sampled(mean, first, second, samples, np.random.default_rng(rng))
+
+
+def _shape(item: Any, name: str) -> Shape:
+    if type(item).__name__ == "Uncertain":
+        raise TypeError(
+            f"{name} is an Uncertain, whose means and traces do not fix any probability; pass "
+            "shapes.Gaussian(mean, cov) or shapes.Discrete(samples) instead"
+        )
+    return as_shape(item, name)
+
+
+class _Cloud(NamedTuple):
+    """Weighted centres, each blurred by the same Gaussian noise."""
+
+    weights: Floats
+    centers: Floats
+    spread: Floats  # variances of shape (d,), or a factor of the covariance of shape (d, rank)
+
+
+def _clouds(shape: Shape | None) -> list[_Cloud] | None:
+    """Write a shape as points and Gaussians, if it is made of them."""
+    if isinstance(shape, Foreign):
+        return _clouds(shape.exact())
+    if isinstance(shape, Discrete):
+        used = shape.weights > 0
+        return [_Cloud(shape.weights[used], shape.points[used], np.zeros_like(shape.var))]
+    if isinstance(shape, Mixture):
+        return _mixture_clouds(shape)
+    if shape is None or (shape.trace and not isinstance(shape, Gaussian)):
+        return None
+    factor = getattr(shape, "_factor", None)
+    return [_Cloud(np.ones(1), shape.mean[None], shape.var if factor is None else factor)]
+
+
+def _mixture_clouds(mixture: Mixture) -> list[_Cloud] | None:
+    # Components with equal covariances share one decomposition.
+    alike = defaultdict(list)
+    for i in np.flatnonzero(mixture.weights):
+        clouds = _clouds(mixture.components[i])
+        if clouds is None:
+            return None
+        for weights, centers, spread in clouds:
+            cloud = _Cloud(weights * mixture.weights[i], centers, spread)
+            alike[spread.shape, spread.tobytes()].append(cloud)
+    return [
+        _Cloud(
+            np.concatenate([c.weights for c in group]),
+            np.concatenate([c.centers for c in group]),
+            group[0].spread,
+        )
+        for group in alike.values()
+    ]
+
+
+def _joint_spread(a: Floats, b: Floats) -> Floats:
+    if a.ndim == b.ndim == 1:
+        return a + b
+    return np.hstack([s if s.ndim == 2 else np.diag(np.sqrt(s))[:, s > 0] for s in (a, b)])
+
+
+def _enumerated(mean: float, left: list[_Cloud], right: list[_Cloud]) -> Law:
+    values, weights, smooth = [np.empty(0)], [np.empty(0)], []
+    for a, b in itertools.product(left, right):
+        weight = np.outer(a.weights, b.weights).ravel()
+        spread = _joint_spread(a.spread, b.spread)
+        if spread.any():
+            i, j = np.divmod(np.arange(len(weight)), len(b.weights))
+            smooth.append(Quadratics.between(weight, a.centers[i], b.centers[j], spread))
+        else:
+            values.append(cdist(a.centers, b.centers, "sqeuclidean").ravel())
+            weights.append(weight)
+    atoms = np.concatenate(values), np.concatenate(weights)
+    if smooth:
+        return Law(mean, *atoms, Quadratics.concat(smooth), "integrated", _INTEGRATION_ERROR)
+    return Law(mean, *atoms, None, "exact", 0.0)
+
+
+def _sampled(mean: float, a: Shape, b: Shape, samples: int, rng: np.random.Generator) -> Law:
+    values = np.empty(samples)
+    step = max(1, _VALUES_PER_DRAW // len(a.mean))
+    for part in np.split(values, range(step, samples, step)):
+        part[:] = ((a.sample(len(part), rng) - b.sample(len(part), rng)) ** 2).sum(axis=1)
+    error = math.sqrt(math.log(2 / _SAMPLING_RISK) / (2 * samples))
+    return Law(mean, values, np.ones(samples), None, "sampled", error)
