@@ -1,0 +1,48 @@
+# The C core: every kernel compiled once per instruction set and dtype, and the dispatcher.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+add_library(dissim_settings INTERFACE)
+target_include_directories(dissim_settings INTERFACE .)
+
+if(MSVC)
+  set(flags_avx2 /arch:AVX2)
+  set(flags_avx512 /arch:AVX512)
+else()
+  set(flags_avx2 -mavx2 -mfma)
+  set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  # A compiler that fuses operations on its own would break bit symmetry.
+  target_compile_options(dissim_settings INTERFACE -ffp-contract=off -fno-math-errno)
+  target_link_libraries(dissim_settings INTERFACE m)
+  add_compile_options(-Wall -Wextra)
+endif()
+
+# Ask the compiler, not the host, so that cross-compiling works.
+include(CheckCSourceCompiles)
+check_c_source_compiles("#if defined __x86_64__ || defined _M_X64\nint main(void){return 0;}\n#endif" IS_X86_64)
+check_c_source_compiles("#if defined __aarch64__ || defined _M_ARM64\nint main(void){return 0;}\n#endif" IS_ARM64)
+set(isas portable)
+if(IS_X86_64)
+  list(APPEND isas avx2 avx512)
+elseif(IS_ARM64)
+  list(APPEND isas neon)
+endif()
+
+file(GLOB kernel_sources CONFIGURE_DEPENDS *.c)
+list(FILTER kernel_sources EXCLUDE REGEX "/dispatch\\.c$")
+
+add_library(dissim_core STATIC dispatch.c)
+target_link_libraries(dissim_core PUBLIC dissim_settings)
+foreach(isa IN LISTS isas)
+  target_compile_definitions(dissim_core PRIVATE DISSIM_HAS_${isa})
+  foreach(bits 32 64)
+    set(build kernels_${isa}_f${bits})
+    add_library(${build} OBJECT ${kernel_sources})
+    target_compile_definitions(${build} PRIVATE
+      DISSIM_ISA=${isa} DISSIM_ISA_HEADER="${isa}.h" DISSIM_BITS=${bits})
+    target_compile_options(${build} PRIVATE ${flags_${isa}})
+    target_link_libraries(${build} PRIVATE dissim_settings)
+    target_sources(dissim_core PRIVATE $<TARGET_OBJECTS:${build}>)
+  endforeach()
+endforeach()

@@ -1,0 +1,116 @@
+/* The C core's interface: plain data, and one table of kernels per instruction set and dtype.
+ *
+ * Every `void *` below points at the table's dtype. No kernel allocates, locks or keeps state,
+ * so any number may run at once, each with scratch memory of its own.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    MEASURE_EXPECTED,  /* rows are means */
+    MEASURE_REAL,      /* rows are real unit vectors */
+    MEASURE_COMPLEX,   /* rows are complex unit vectors, real and imaginary parts interleaved */
+} dissim_measure;
+
+typedef enum {
+    FORM_SQUARED,
+    FORM_ROOT, /* the sine, for directions */
+    FORM_COS,
+    FORM_ABSCOS,
+    FORM_COS2,
+    FORM_DOT, /* the bare product of any real rows, each summed in the same order */
+} dissim_form;
+
+/* A collection. A direction that is undefined is a zero row with trace 1; others have trace 0. */
+typedef struct {
+    const void *values; /* count x width */
+    const void *duals;  /* the rows times the inner product's matrix, or NULL without one */
+    const void *traces; /* count */
+    int64_t count, width;
+} dissim_rows;
+
+/* Which value is wanted between the rows of a and of b. */
+typedef struct {
+    dissim_rows a, b;
+    dissim_measure measure;
+    dissim_form form;
+    bool is_self; /* b is a, and a row is at 0 from itself */
+} dissim_pairs;
+
+typedef enum {
+    METHOD_PRODUCT,    /* a.b */
+    METHOD_CENTRED,    /* |a|^2 + |b|^2 - 2 a.b, about a common centre */
+    METHOD_DIFFERENCE, /* |a - b|^2 */
+    METHOD_PAIRWISE,   /* no tiles: the pair kernel throughout */
+} dissim_method;
+
+/* What the tiles need to know of each row. NULL where the plan has no use for it. */
+typedef struct {
+    void *norms; /* squared distance from the centre */
+    void *signs; /* +1 or -1, turning a direction towards the centre */
+} dissim_survey;
+
+/* How the tile engine computes a matrix. It depends on the data alone, never on the workers. */
+typedef struct {
+    dissim_pairs pairs;
+    dissim_method method;
+    bool needs_norms, needs_signs;
+    int64_t run;  /* features summed in registers before the sum is set aside */
+    double doubt; /* a result below doubt times its scale goes to the pair kernel */
+    void *centre; /* width values, owned by the caller */
+    dissim_survey a, b;
+} dissim_plan;
+
+typedef enum {
+    SINK_MATRIX,    /* every pair */
+    SINK_MIRRORED,  /* the upper triangle, copied to the lower */
+    SINK_CONDENSED, /* the upper triangle, row after row */
+} dissim_layout;
+
+typedef struct {
+    dissim_layout layout;
+    void *out;
+    int64_t first_row; /* the row of a that out starts with */
+    int64_t stride;    /* reals from one row of out to the next */
+} dissim_sink;
+
+/* Rows [top, bottom) of a against rows [left, right) of b. */
+typedef struct {
+    int64_t top, bottom, left, right;
+} dissim_block;
+
+/* The tile's shape, and the largest block that the engine takes in one call. */
+typedef struct {
+    int64_t tile_rows, tile_cols, block_rows, block_cols;
+} dissim_limits;
+
+/* How vectors become unit rows. */
+typedef struct {
+    int64_t width;
+    int parts;              /* 2 for complex rows, else 1 */
+    const double *averages; /* parts x width: the functionals that give the mean, or NULL */
+    const double *roots;    /* width square roots of weights, or NULL */
+} dissim_geometry;
+
+/* The position of the pair i < j in the condensed form of an n x n matrix. */
+static inline int64_t dissim_condensed_offset(int64_t n, int64_t i, int64_t j) {
+    return i * (2 * n - i - 1) / 2 + (j - i - 1);
+}
+
+typedef struct {
+#define KERNEL_ENTRY(result, name, parameters) result(*name) parameters;
+#include "kernels.def"
+#undef KERNEL_ENTRY
+} dissim_kernels;
+
+typedef struct {
+    const char *name;
+    const dissim_kernels *f32, *f64;
+} dissim_isa;
+
+#define DISSIM_MAX_ISAS 4
+
+/* Lists the instruction sets that this CPU and OS can run, best first; returns how many. */
+int dissim_usable_isas(dissim_isa found[DISSIM_MAX_ISAS]);

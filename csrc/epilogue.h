@@ -1,0 +1,65 @@
+/* Turns a tile's sums into values of a measure, and marks those that rounding may have spoilt. */
+#pragma once
+
+#include "tile.h"
+
+/* Below this, products that underflowed could matter, and the bound on their error fails. */
+#define UNDERFLOW_GUARD (REAL_LEAST / ROUNDOFF)
+
+typedef enum {
+    EXPECTED_FROM_DIFFERENCE,
+    EXPECTED_FROM_CENTRED,
+    SINE_FROM_DIFFERENCE,
+    SINE_FROM_CENTRED,
+    ANGLE_FROM_PRODUCT,
+    ANGLE_FROM_COMPLEX_PRODUCT,
+} epilogue;
+
+INLINE epilogue epilogue_of(const dissim_plan *plan) {
+    bool is_centred = plan->method == METHOD_CENTRED;
+    if (plan->pairs.measure == MEASURE_EXPECTED)
+        return is_centred ? EXPECTED_FROM_CENTRED : EXPECTED_FROM_DIFFERENCE;
+    if (plan->pairs.measure == MEASURE_COMPLEX) return ANGLE_FROM_COMPLEX_PRODUCT;
+    if (plan->method == METHOD_PRODUCT) return ANGLE_FROM_PRODUCT;
+    return is_centred ? SINE_FROM_CENTRED : SINE_FROM_DIFFERENCE;
+}
+
+/* `sum` comes from the tile; for complex rows the imaginary part lies one line below it.
+ * `norms` and `traces` are those of the two rows, added. Lanes to redo are set in `doubtful`. */
+INLINE vec finish(epilogue kind, dissim_form form, const real *sum, vec norms, vec traces,
+                  vec doubt, uint32_t *doubtful) {
+    const vec one = v_set(1);
+    vec x = v_load(sum), squared;
+    if (kind == EXPECTED_FROM_CENTRED || kind == SINE_FROM_CENTRED) x = v_fnma(v_set(2), x, norms);
+    switch (kind) {
+    case EXPECTED_FROM_DIFFERENCE:
+        *doubtful = 0;
+        squared = v_add(x, traces);
+        break;
+    case EXPECTED_FROM_CENTRED:
+        *doubtful = v_not_above(x, v_fma(doubt, norms, v_set(UNDERFLOW_GUARD)));
+        squared = v_add(x, traces);
+        break;
+    case SINE_FROM_DIFFERENCE:
+    case SINE_FROM_CENTRED: {
+        /* x is the squared chord, 2 - 2 cos. The traces make it 2 for an undefined direction. */
+        x = v_add(x, traces);
+        squared = v_min(v_fnma(v_mul(x, v_set(0.25)), x, x), one);
+        /* A chord of exactly zero from differences is right as it stands. */
+        vec limit = kind == SINE_FROM_CENTRED ? v_fma(doubt, norms, v_set(UNDERFLOW_GUARD))
+                                              : v_fma(doubt, v_abs(x), v_set(-REAL_LEAST));
+        *doubtful = v_not_above(squared, limit);
+        break;
+    }
+    default: {
+        vec im = kind == ANGLE_FROM_COMPLEX_PRODUCT ? v_load(sum + TILE_COLS) : v_zero();
+        squared = v_fnma(x, x, one);
+        if (kind == ANGLE_FROM_COMPLEX_PRODUCT) squared = v_fnma(im, im, squared);
+        *doubtful = form == FORM_DOT ? 0 : v_not_above(squared, doubt);
+        if (form == FORM_COS || form == FORM_DOT) return x;
+        if (form == FORM_ABSCOS && kind == ANGLE_FROM_PRODUCT) return v_abs(x);
+        if (is_similarity(form)) squared = v_fma(im, im, v_mul(x, x));
+    }
+    }
+    return form == FORM_ROOT || form == FORM_ABSCOS ? v_sqrt(squared) : squared;
+}

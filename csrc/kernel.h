@@ -1,0 +1,52 @@
+/* The prelude of every file that is compiled per instruction set and dtype. */
+#pragma once
+
+#include <stddef.h>
+
+#include "dissim.h"
+#include "simd/simd.h"
+
+#define PASTE(name, isa, bits) dissim_##name##_##isa##_f##bits
+#define EXPAND_AND_PASTE(name, isa, bits) PASTE(name, isa, bits)
+
+/* The linker's name for this build of a function, such as dissim_fill_avx2_f32. */
+#define KERNEL(name) EXPAND_AND_PASTE(name, DISSIM_ISA, DISSIM_BITS)
+
+#define KERNEL_ENTRY(result, name, parameters) result KERNEL(name) parameters;
+#include "kernels.def"
+#undef KERNEL_ENTRY
+
+#define CACHE_LINE 64
+#define LINE_REALS (CACHE_LINE / (int)sizeof(real))
+
+INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+INLINE int64_t round_up(int64_t n, int64_t step) { return (n + step - 1) / step * step; }
+
+INLINE void *line_aligned(void *p) {
+    return (char *)p + (CACHE_LINE - (uintptr_t)p % CACHE_LINE) % CACHE_LINE;
+}
+
+INLINE const real *row_of(const dissim_rows *rows, int64_t i) {
+    return (const real *)rows->values + i * rows->width;
+}
+
+/* The vector that row i is multiplied by in an inner product: itself, without a matrix. */
+INLINE const real *dual_of(const dissim_rows *rows, int64_t i) {
+    return (const real *)(rows->duals ? rows->duals : rows->values) + i * rows->width;
+}
+
+INLINE real trace_of(const dissim_rows *rows, int64_t i) { return ((const real *)rows->traces)[i]; }
+
+INLINE bool is_similarity(dissim_form form) { return form >= FORM_COS; }
+
+/* Reals per result: only the cosine of complex vectors is itself complex. */
+INLINE int result_parts(const dissim_pairs *pairs) {
+    return pairs->measure == MEASURE_COMPLEX && pairs->form == FORM_COS ? 2 : 1;
+}
+
+/* i times a vector of interleaved complex numbers. */
+INLINE vec v_times_i(vec a) {
+    static const real signs[16] = {-1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1};
+    return v_mul(v_swap_pairs(a), v_load(signs));
+}

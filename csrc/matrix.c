@@ -1,0 +1,290 @@
+/* The loops around the micro-kernel.
+ *
+ *   for each chunk of features            pack the block's rows of a    (third-level cache)
+ *     for each slab of columns            pack those rows of b          (second-level cache)
+ *       for each strip of TILE_ROWS rows                                (first-level cache)
+ *         for each panel of TILE_COLS     accumulate; after the last chunk, finish and store
+ */
+#include "epilogue.h"
+#include "pair.h"
+#include "sink.h"
+
+#define SLAB_BYTES (256 * 1024)
+#define BLOCK_LINES 576
+/* Rows longer than a chunk keep a running total for each pair of the block. */
+#define TOTALS_BYTES (3 * 1024 * 1024)
+
+typedef struct {
+    const dissim_plan *plan;
+    const dissim_sink *sink;
+    real *left, *right, *totals; /* scratch */
+    real *norms, *traces;        /* of the slab's columns, padded to whole panels */
+    int64_t features;            /* in this chunk */
+    bool is_first, is_last;      /* chunk */
+} sweep;
+
+INLINE int lines_per_row(const dissim_plan *plan) {
+    return plan->pairs.measure == MEASURE_COMPLEX ? 2 : 1;
+}
+
+INLINE tile_step step_of(const dissim_plan *plan) {
+    if (plan->method != METHOD_DIFFERENCE) return STEP_PRODUCT;
+    return plan->pairs.a.duals ? STEP_DUAL_DIFFERENCE : STEP_DIFFERENCE;
+}
+
+/* Packed values per feature: the dual difference needs each row beside its dual. */
+INLINE int planes(const dissim_plan *plan) { return step_of(plan) == STEP_DUAL_DIFFERENCE ? 2 : 1; }
+
+INLINE bool has_totals(const dissim_plan *plan) { return plan->pairs.a.width * planes(plan) > CHUNK; }
+
+/* Chunks of about equal size, in whole runs, since a short last one would waste a pass. */
+INLINE int64_t chunk_size(const dissim_plan *plan) {
+    int64_t most = CHUNK / planes(plan), width = plan->pairs.a.width;
+    if (!has_totals(plan)) return width;
+    int64_t chunks = (width + most - 1) / most;
+    return smaller(most, round_up((width + chunks - 1) / chunks, plan->run < most ? plan->run : 16));
+}
+
+INLINE int64_t slab_cols(const dissim_plan *plan) {
+    int64_t row_bytes = (chunk_size(plan) * planes(plan) + 2) * (int64_t)sizeof(real);
+    return round_up(SLAB_BYTES / row_bytes - TILE_COLS / 2, TILE_COLS);
+}
+
+NOINLINE void accumulate_products(const real *left, const real *right, int64_t count, int64_t run,
+                                  bool is_first, real *totals) {
+    tile_accumulate(STEP_PRODUCT, left, right, count, run, is_first, totals);
+}
+
+NOINLINE void accumulate_differences(const real *left, const real *right, int64_t count,
+                                     int64_t run, bool is_first, real *totals) {
+    tile_accumulate(STEP_DIFFERENCE, left, right, count, run, is_first, totals);
+}
+
+NOINLINE void accumulate_dual_differences(const real *left, const real *right, int64_t count,
+                                          int64_t run, bool is_first, real *totals) {
+    tile_accumulate(STEP_DUAL_DIFFERENCE, left, right, count, run, is_first, totals);
+}
+
+/* Stores the columns of row i's part of a tile that the sink wants, redoing the doubtful ones. */
+NOINLINE void store_carefully(const sweep *s, int64_t i, int64_t j, int64_t right, const real *values,
+                              const real *imaginary, uint32_t doubtful) {
+    const dissim_pairs *pairs = &s->plan->pairs;
+    int64_t from = larger(sink_first_column(s->sink, i) - j, 0), to = smaller(right - j, TILE_COLS);
+    int64_t row = sink_row(pairs, s->sink, i), parts = result_parts(pairs);
+    real *out = s->sink->out;
+    if (parts == 2)
+        for (int64_t c = from; c < to; c++)
+            out[row + 2 * (j + c)] = values[c], out[row + 2 * (j + c) + 1] = imaginary[c];
+    else
+        for (int64_t c = from; c < to; c++) out[row + j + c] = values[c];
+    for (; doubtful; doubtful &= doubtful - 1) {
+        int c = lowest_bit(doubtful);
+        if (c >= from && c < to) KERNEL(pair)(pairs, i, j + c, out + (row + (j + c) * parts));
+    }
+}
+
+/* One strip of rows against the packed slab. */
+INLINE void sweep_strip(epilogue kind, dissim_form form, const sweep *s, dissim_block strip,
+                        const real *left, real *totals) {
+    const dissim_plan *plan = s->plan;
+    const dissim_pairs *pairs = &plan->pairs;
+    const int lines = kind == ANGLE_FROM_COMPLEX_PRODUCT ? 2 : 1;
+    const int parts = lines == 2 && form == FORM_COS ? 2 : 1;
+    const int rows = (int)(strip.bottom - strip.top);
+    const int64_t panel_size = s->features * planes(plan) * TILE_COLS;
+    const vec doubt = v_set((real)plan->doubt);
+    const tile_step step = step_of(plan);
+    real *const out = s->sink->out;
+
+    int64_t offsets[TILE_ROWS];
+    real norms[TILE_ROWS], traces[TILE_ROWS];
+    for (int r = 0; r < rows; r++) {
+        offsets[r] = sink_row(pairs, s->sink, strip.top + r);
+        norms[r] = plan->a.norms ? ((const real *)plan->a.norms)[strip.top + r] : 0;
+        traces[r] = trace_of(&pairs->a, strip.top + r);
+    }
+    int64_t skipped = larger(sink_first_column(s->sink, strip.top) - strip.left, 0) / TILE_COLS;
+    int64_t all_rows_wanted = sink_first_column(s->sink, strip.bottom - 1);
+
+    for (int64_t c = skipped * TILE_COLS, j; (j = strip.left + c) < strip.right; c += TILE_COLS) {
+        const real *right = s->right + c / TILE_COLS * panel_size;
+        real *sums = totals ? totals + c * TILE_ROWS : s->totals;
+        bool is_whole = j >= all_rows_wanted && j + TILE_COLS <= strip.right;
+        if (totals)
+            UNROLL for (int k = 0; k < TILE_SIZE; k += LINE_REALS) prefetch(sums + TILE_SIZE + k);
+        if (s->is_last && is_whole)
+            for (int r = 0; r < rows; r++)
+                UNROLL for (int k = 0; k < TILE_COLS * parts; k += LINE_REALS)
+                    prefetch(out + (offsets[r] + (j + TILE_COLS) * parts + k));
+
+        if (step == STEP_PRODUCT)
+            accumulate_products(left, right, s->features, plan->run, s->is_first, sums);
+        else if (step == STEP_DIFFERENCE)
+            accumulate_differences(left, right, s->features, plan->run, s->is_first, sums);
+        else
+            accumulate_dual_differences(left, right, s->features, plan->run, s->is_first, sums);
+        if (!s->is_last) continue;
+
+        for (int r = 0; r < rows; r++) {
+            real *line = sums + r * lines * TILE_COLS;
+            vec values[TILE_VECS];
+            uint32_t doubtful = 0;
+            UNROLL for (int v = 0; v < TILE_VECS; v++) {
+                uint32_t lanes;
+                int64_t at = c + v * LANES;
+                values[v] = finish(kind, form, line + v * LANES,
+                                   v_add(v_set(norms[r]), v_load(s->norms + at)),
+                                   v_add(v_set(traces[r]), v_load(s->traces + at)), doubt, &lanes);
+                doubtful |= lanes << (v * LANES);
+            }
+            if (is_whole && !doubtful && parts == 1) {
+                UNROLL for (int v = 0; v < TILE_VECS; v++)
+                    v_store(out + (offsets[r] + j + v * LANES), values[v]);
+            } else {
+                UNROLL for (int v = 0; v < TILE_VECS; v++) v_store(line + v * LANES, values[v]);
+                store_carefully(s, strip.top + r, j, strip.right, line, line + TILE_COLS, doubtful);
+            }
+        }
+    }
+}
+
+/* The two switches give the compiler a constant epilogue and form to specialise each loop on. */
+INLINE void sweep_strip_in_form(epilogue kind, const sweep *s, dissim_block strip, const real *left,
+                                real *totals) {
+    dissim_form form = s->plan->pairs.form;
+    if (form == FORM_ROOT) sweep_strip(kind, FORM_ROOT, s, strip, left, totals);
+    else if (form == FORM_SQUARED || kind < ANGLE_FROM_PRODUCT)
+        sweep_strip(kind, FORM_SQUARED, s, strip, left, totals);
+    else if (form == FORM_COS) sweep_strip(kind, FORM_COS, s, strip, left, totals);
+    else if (form == FORM_ABSCOS) sweep_strip(kind, FORM_ABSCOS, s, strip, left, totals);
+    else if (form == FORM_COS2) sweep_strip(kind, FORM_COS2, s, strip, left, totals);
+    else if (kind == ANGLE_FROM_PRODUCT) sweep_strip(kind, FORM_DOT, s, strip, left, totals);
+}
+
+NOINLINE void sweep_any_strip(const sweep *s, dissim_block strip, const real *left, real *totals) {
+#define SPECIALISE(kind) case kind: sweep_strip_in_form(kind, s, strip, left, totals); break
+    switch (epilogue_of(s->plan)) {
+        SPECIALISE(EXPECTED_FROM_DIFFERENCE);
+        SPECIALISE(EXPECTED_FROM_CENTRED);
+        SPECIALISE(SINE_FROM_DIFFERENCE);
+        SPECIALISE(SINE_FROM_CENTRED);
+        SPECIALISE(ANGLE_FROM_PRODUCT);
+        SPECIALISE(ANGLE_FROM_COMPLEX_PRODUCT);
+    }
+}
+
+static pack_source source_of(const sweep *s, const dissim_survey *survey, const real *row,
+                             int64_t first, int64_t rows, int64_t feature) {
+    const dissim_plan *plan = s->plan;
+    return (pack_source){
+        .values = row + feature,
+        .stride = plan->pairs.a.width,
+        .rows = rows,
+        .features = s->features,
+        .signs = survey->signs ? (const real *)survey->signs + first : NULL,
+        .centre = plan->method == METHOD_CENTRED ? (const real *)plan->centre + feature : NULL,
+    };
+}
+
+static void pack_rows(const sweep *s, int64_t top, int64_t rows, int64_t feature) {
+    const dissim_plan *plan = s->plan;
+    for (int plane = 0; plane < planes(plan); plane++) {
+        const real *row = plane ? dual_of(&plan->pairs.a, top) : row_of(&plan->pairs.a, top);
+        pack_source source = source_of(s, &plan->a, row, top, rows, feature);
+        KERNEL(pack_left)(&source, lines_per_row(plan), s->left + plane * s->features);
+    }
+}
+
+static void pack_slab(const sweep *s, int64_t left, int64_t cols, int64_t feature) {
+    const dissim_plan *plan = s->plan;
+    const dissim_rows *b = &plan->pairs.b;
+    int64_t plane_size = s->features * TILE_COLS;
+    for (int plane = 0; plane < planes(plan); plane++) {
+        const real *row = plane == planes(plan) - 1 ? dual_of(b, left) : row_of(b, left);
+        pack_source source = source_of(s, &plan->b, row, left, cols, feature);
+        KERNEL(pack_right)(&source, planes(plan) * plane_size, s->right + plane * plane_size);
+    }
+    if (!s->is_last) return;
+    size_t bytes = (size_t)cols * sizeof(real);
+    memcpy(s->traces, (const real *)b->traces + left, bytes);
+    if (plan->b.norms) memcpy(s->norms, (const real *)plan->b.norms + left, bytes);
+    for (int64_t c = cols; c < round_up(cols, TILE_COLS); c++) s->norms[c] = s->traces[c] = 0;
+}
+
+static void fill_pairwise(const dissim_pairs *pairs, const dissim_sink *sink, dissim_block block) {
+    int parts = result_parts(pairs);
+    /* A few columns at a time, so that whichever side is long is read from memory once. */
+    for (int64_t left = block.left; left < block.right; left += 4)
+        for (int64_t i = block.top; i < block.bottom; i++) {
+            int64_t row = sink_row(pairs, sink, i), right = smaller(left + 4, block.right);
+            for (int64_t j = larger(left, sink_first_column(sink, i)); j < right; j++)
+                KERNEL(pair)(pairs, i, j, (real *)sink->out + (row + j * parts));
+        }
+    KERNEL(sink_complete)(pairs, sink, block);
+}
+
+/* Divides the scratch memory for a block of this size, if given any; returns the bytes used. */
+static int64_t lay_out(sweep *s, int64_t rows, int64_t cols, void *scratch) {
+    const dissim_plan *plan = s->plan;
+    int64_t lines = round_up(rows * lines_per_row(plan), TILE_ROWS);
+    int64_t padded = round_up(cols, TILE_COLS), slab = smaller(slab_cols(plan), padded);
+    real **areas[] = {&s->totals, &s->norms, &s->traces, &s->right, &s->left};
+    int64_t sizes[] = {(has_totals(plan) ? lines * padded : 0) + 2 * TILE_SIZE, slab, slab,
+                       slab * chunk_size(plan) * planes(plan), lines * LEFT_STRIDE};
+    int64_t used = 0;
+    for (int area = 0; area < 5; area++) {
+        if (scratch) *areas[area] = (real *)line_aligned(scratch) + used;
+        used += round_up(sizes[area], LINE_REALS);
+    }
+    return used * (int64_t)sizeof(real) + CACHE_LINE;
+}
+
+int64_t KERNEL(scratch_bytes)(const dissim_plan *plan, int64_t rows, int64_t cols) {
+    return plan->method == METHOD_PAIRWISE ? 0 : lay_out(&(sweep){.plan = plan}, rows, cols, NULL);
+}
+
+dissim_limits KERNEL(limits)(const dissim_plan *plan) {
+    int lines = lines_per_row(plan);
+    if (plan->method == METHOD_PAIRWISE) return (dissim_limits){1, 1, INT64_MAX, INT64_MAX};
+    int64_t cols = has_totals(plan) ? TOTALS_BYTES / (BLOCK_LINES * (int64_t)sizeof(real)) : INT64_MAX;
+    return (dissim_limits){TILE_ROWS / lines, TILE_COLS, BLOCK_LINES / lines, cols};
+}
+
+/* Computes one block into the sink. scratch has scratch_bytes for a block at least this large. */
+void KERNEL(fill)(const dissim_plan *plan, const dissim_sink *sink, dissim_block block,
+                  void *scratch) {
+    if (plan->method == METHOD_PAIRWISE) {
+        fill_pairwise(&plan->pairs, sink, block);
+        return;
+    }
+    if (sink->layout != SINK_MATRIX) {
+        block.left = larger(block.left, block.top);
+        block.bottom = smaller(block.bottom, block.right);
+    }
+    int64_t rows = block.bottom - block.top, cols = block.right - block.left;
+    if (rows <= 0 || cols <= 0) return;
+    sweep s = {.plan = plan, .sink = sink};
+    lay_out(&s, rows, cols, scratch);
+    const int64_t width = plan->pairs.a.width, chunk = chunk_size(plan), slab = slab_cols(plan);
+    const int lines = lines_per_row(plan), strip_rows = TILE_ROWS / lines;
+
+    for (int64_t feature = 0; !s.is_last; feature += chunk) {
+        s.features = smaller(chunk, width - feature);
+        s.is_first = feature == 0;
+        s.is_last = feature + chunk >= width;
+        pack_rows(&s, block.top, rows, feature);
+        real *totals = has_totals(plan) ? s.totals : NULL;
+        for (int64_t left = block.left; left < block.right; left += slab) {
+            int64_t right = smaller(left + slab, block.right);
+            pack_slab(&s, left, right - left, feature);
+            for (int64_t top = block.top; top < block.bottom; top += strip_rows) {
+                dissim_block strip = {top, smaller(top + strip_rows, block.bottom), left, right};
+                sweep_any_strip(&s, strip, s.left + (top - block.top) * lines * LEFT_STRIDE, totals);
+                if (totals) totals += round_up(right - left, TILE_COLS) * TILE_ROWS;
+            }
+            if (s.is_last)
+                KERNEL(sink_complete)(&plan->pairs, sink,
+                                      (dissim_block){block.top, block.bottom, left, right});
+        }
+    }
+}

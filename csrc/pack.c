@@ -1,0 +1,58 @@
+#include "pack.h"
+
+void KERNEL(pack_left)(const pack_source *source, int lines_per_row, real *to) {
+    int64_t features = source->features, lines = source->rows * lines_per_row;
+    for (int64_t i = 0; i < source->rows; i++) {
+        const real *row = source->values + i * source->stride;
+        real *restrict line = to + i * lines_per_row * LEFT_STRIDE;
+        real sign = source->signs ? source->signs[i] : 1;
+        if (i + 2 < source->rows)
+            for (int64_t k = 0; k < features; k += LINE_REALS) prefetch(row + 2 * source->stride + k);
+        if (source->centre)
+            for (int64_t k = 0; k < features; k++) line[k] = sign * row[k] - source->centre[k];
+        else
+            for (int64_t k = 0; k < features; k++) line[k] = sign * row[k];
+        if (lines_per_row == 2)
+            for (int64_t k = 0; k < features; k += LANES)
+                v_store(line + LEFT_STRIDE + k, v_times_i(v_load_upto(line + k, features - k)));
+    }
+    for (int64_t i = lines; i < round_up(lines, TILE_ROWS); i++)
+        memset(to + i * LEFT_STRIDE, 0, (size_t)features * sizeof(real));
+}
+
+void KERNEL(transpose)(const real *from, int64_t from_stride, int64_t rows, int64_t cols, real *to,
+                       int64_t to_stride) {
+    int64_t whole_rows = rows - rows % SQUARE, k = 0;
+    for (; k + SQUARE <= cols; k += SQUARE) {
+        for (int64_t i = 0; i < whole_rows; i += SQUARE)
+            v_transpose(from + i * from_stride + k, from_stride, to + k * to_stride + i, to_stride);
+        for (int64_t i = whole_rows; i < rows; i++)
+            UNROLL for (int u = 0; u < SQUARE; u++)
+                to[(k + u) * to_stride + i] = from[i * from_stride + k + u];
+    }
+    for (; k < cols; k++)
+        for (int64_t i = 0; i < rows; i++) to[k * to_stride + i] = from[i * from_stride + k];
+}
+
+static void shift_panel(const pack_source *source, int64_t first, int64_t rows, real *panel) {
+    real signs[TILE_COLS];
+    for (int i = 0; i < TILE_COLS; i++)
+        signs[i] = source->signs && i < rows ? source->signs[first + i] : 1;
+    for (int64_t k = 0; k < source->features; k++) {
+        vec centre = v_set(source->centre ? source->centre[k] : 0);
+        UNROLL for (int v = 0; v < TILE_COLS; v += LANES) {
+            real *at = panel + k * TILE_COLS + v;
+            v_store(at, v_sub(v_mul(v_load(at), v_load(signs + v)), centre));
+        }
+    }
+}
+
+void KERNEL(pack_right)(const pack_source *source, int64_t panel_stride, real *to) {
+    for (int64_t j = 0; j < source->rows; j += TILE_COLS, to += panel_stride) {
+        int64_t rows = smaller(TILE_COLS, source->rows - j);
+        if (rows < TILE_COLS) memset(to, 0, (size_t)source->features * TILE_COLS * sizeof(real));
+        KERNEL(transpose)(source->values + j * source->stride, source->stride, rows,
+                          source->features, to, TILE_COLS);
+        if (source->signs || source->centre) shift_panel(source, j, rows, to);
+    }
+}

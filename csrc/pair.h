@@ -1,0 +1,107 @@
+/* The pair kernel: one value from two rows, free of cancellation.
+ *
+ * This is what `paired` returns and what the tiles fall back on. It is bit-symmetric, and
+ * depends on nothing but the two rows.
+ */
+#pragma once
+
+#include "kernel.h"
+
+/* Each lane adds at most PAIR_RUN terms before the sum moves on in double. */
+#define PAIR_RUN 64
+#define PAIR_VECS 4
+
+typedef enum {
+    TERMS_DOT,        /* a.b */
+    TERMS_DIFFERENCE, /* |a - b|^2 */
+    TERMS_CHORDS,     /* |a - b|^2 and |a + b|^2 */
+    TERMS_COMPLEX,    /* the real and imaginary parts of conj(a).b */
+    TERMS_RESIDUAL,   /* for r = b - c a: the real and imaginary parts of conj(a).r, and |r|^2 */
+} pair_terms;
+
+typedef struct {
+    const real *a, *b, *dual_a, *dual_b;
+    real re, im; /* c, for TERMS_RESIDUAL */
+} pair_operands;
+
+typedef struct { double first, second, third; } pair_sums;
+
+INLINE vec residual(const pair_operands *x, vec a, vec b) {
+    return v_fnma(v_set(x->im), v_times_i(a), v_fnma(v_set(x->re), a, b));
+}
+
+INLINE void add_terms(pair_terms terms, bool has_duals, const pair_operands *x, int64_t k,
+                      int64_t count, vec sums[3]) {
+    vec a = v_load_upto(x->a + k, count), b = v_load_upto(x->b + k, count);
+    vec dual_a = has_duals ? v_load_upto(x->dual_a + k, count) : a;
+    vec dual_b = has_duals ? v_load_upto(x->dual_b + k, count) : b;
+    if (terms == TERMS_RESIDUAL) {
+        dual_b = residual(x, dual_a, dual_b);
+        sums[2] = v_fma(residual(x, a, b), dual_b, sums[2]);
+    }
+    if (terms == TERMS_DIFFERENCE || terms == TERMS_CHORDS)
+        sums[0] = v_fma(v_sub(a, b), v_sub(dual_a, dual_b), sums[0]);
+    else
+        sums[0] = v_fma(a, dual_b, sums[0]);
+    if (terms == TERMS_CHORDS) sums[1] = v_fma(v_add(a, b), v_add(dual_a, dual_b), sums[1]);
+    if (terms >= TERMS_COMPLEX) sums[1] = v_fma(v_times_i(a), dual_b, sums[1]);
+}
+
+INLINE void set_aside(pair_terms terms, const vec sums[3], pair_sums *total) {
+    total->first += v_sum(sums[0]);
+    if (terms >= TERMS_CHORDS) total->second += v_sum(sums[1]);
+    if (terms == TERMS_RESIDUAL) total->third += v_sum(sums[2]);
+}
+
+INLINE pair_sums sum_terms(pair_terms terms, bool has_duals, const pair_operands *x, int64_t width) {
+    const int step = PAIR_VECS * LANES;
+    pair_sums total = {0, 0, 0};
+    vec sums[3] = {v_zero(), v_zero(), v_zero()};
+    int64_t k = 0;
+    while (k + step <= width) {
+        vec part[PAIR_VECS][3];
+        UNROLL for (int v = 0; v < PAIR_VECS; v++) part[v][0] = part[v][1] = part[v][2] = v_zero();
+        for (int64_t stop = smaller(k + PAIR_RUN * step, width); k + step <= stop; k += step)
+            UNROLL for (int v = 0; v < PAIR_VECS; v++)
+                add_terms(terms, has_duals, x, k + v * LANES, LANES, part[v]);
+        vec merged[3];
+        UNROLL for (int s = 0; s < 3; s++)
+            merged[s] = v_add(v_add(part[0][s], part[1][s]), v_add(part[2][s], part[3][s]));
+        if (k + step <= width)
+            set_aside(terms, merged, &total);
+        else
+            UNROLL for (int s = 0; s < 3; s++) sums[s] = merged[s];
+    }
+    for (; k + LANES <= width; k += LANES) add_terms(terms, has_duals, x, k, LANES, sums);
+    if (k < width) add_terms(terms, has_duals, x, k, (width - k) % LANES, sums);
+    set_aside(terms, sums, &total);
+    return total;
+}
+
+/* How many roundings, each at most ROUNDOFF, a term of sum_terms passes through. */
+INLINE double pair_roundings(int64_t width) {
+    int64_t steps = width / (PAIR_VECS * LANES);
+    return (double)(smaller(steps, PAIR_RUN) + 14) + (DISSIM_BITS == 64 ? steps / PAIR_RUN : 0);
+}
+
+INLINE double dot(const real *a, const real *b, int64_t width) {
+    return sum_terms(TERMS_DOT, false, &(pair_operands){.a = a, .b = b}, width).first;
+}
+
+INLINE double squared_distance(const real *a, const real *b, int64_t width) {
+    return sum_terms(TERMS_DIFFERENCE, false, &(pair_operands){.a = a, .b = b}, width).first;
+}
+
+INLINE real expected_value(const dissim_pairs *pairs, int64_t i, int64_t j) {
+    double between = squared_distance(row_of(&pairs->a, i), row_of(&pairs->b, j), pairs->a.width);
+    real value = (real)between + (trace_of(&pairs->a, i) + trace_of(&pairs->b, j));
+    return pairs->form == FORM_ROOT ? real_sqrt(value) : value;
+}
+
+typedef struct { double sine2, re, im; } pair_angle;
+
+/* The angle between row i of a and row j of b: its squared sine, and its cosine. */
+pair_angle KERNEL(angle)(const dissim_pairs *pairs, int64_t i, int64_t j);
+
+/* Writes the value of one pair: result_parts reals. */
+void KERNEL(pair)(const dissim_pairs *pairs, int64_t i, int64_t j, real *out);

@@ -1,0 +1,29 @@
+/* AVX2 with FMA: 12 of the 16 registers accumulate. */
+#pragma once
+
+#include <immintrin.h>
+
+#define TILE_ROWS 6
+#define TILE_VECS 2
+
+#if DISSIM_BITS == 64
+typedef __m256d vec;
+#define LANES 4
+#define OP(name) _mm256_##name##_pd
+INLINE vec v_load_floats(const float *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
+#else
+typedef __m256 vec;
+#define LANES 8
+#define OP(name) _mm256_##name##_ps
+INLINE vec v_load_floats(const float *p) { return _mm256_loadu_ps(p); }
+#endif
+
+#include "x86.h"
+
+INLINE real v_sum(vec a) { return sum_256(a); }
+INLINE uint32_t v_not_above(vec a, vec b) { return OP(movemask)(OP(cmp)(a, b, _CMP_NGT_UQ)); }
+
+INLINE vec v_load_first(const real *p, int n) {
+    static const int32_t window[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+    return OP(maskload)(p, _mm256_loadu_si256((const __m256i *)(window + 8 - n * (8 / LANES))));
+}

@@ -1,0 +1,35 @@
+/* AVX-512 (F, DQ, BW, VL): 24 of the 32 registers accumulate. */
+#pragma once
+
+#include <immintrin.h>
+
+#define TILE_ROWS 12
+#define TILE_VECS 2
+
+#if DISSIM_BITS == 64
+typedef __m512d vec;
+#define LANES 8
+#define OP(name) _mm512_##name##_pd
+#else
+typedef __m512 vec;
+#define LANES 16
+#define OP(name) _mm512_##name##_ps
+#endif
+
+#include "x86.h"
+
+INLINE vec v_load_first(const real *p, int n) { return OP(maskz_loadu)((1u << n) - 1, p); }
+
+#if DISSIM_BITS == 64
+INLINE vec v_load_floats(const float *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
+INLINE uint32_t v_not_above(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_NGT_UQ); }
+INLINE real v_sum(vec a) {
+    return sum_256(_mm256_add_pd(_mm512_castpd512_pd256(a), _mm512_extractf64x4_pd(a, 1)));
+}
+#else
+INLINE vec v_load_floats(const float *p) { return _mm512_loadu_ps(p); }
+INLINE uint32_t v_not_above(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_NGT_UQ); }
+INLINE real v_sum(vec a) {
+    return sum_256(_mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1)));
+}
+#endif

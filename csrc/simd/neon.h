@@ -1,0 +1,80 @@
+/* 64-bit Arm: 24 of the 32 registers accumulate. */
+#pragma once
+
+#include <arm_neon.h>
+
+#define TILE_ROWS 6
+#define TILE_VECS 4
+#define SQUARE LANES
+
+#if DISSIM_BITS == 64
+typedef float64x2_t vec;
+#define LANES 2
+#define OP(name) name##_f64
+#else
+typedef float32x4_t vec;
+#define LANES 4
+#define OP(name) name##_f32
+#endif
+
+INLINE vec v_set(real x) { return OP(vdupq_n)(x); }
+INLINE vec v_load(const real *p) { return OP(vld1q)(p); }
+INLINE void v_store(real *p, vec a) { OP(vst1q)(p, a); }
+INLINE vec v_add(vec a, vec b) { return OP(vaddq)(a, b); }
+INLINE vec v_sub(vec a, vec b) { return OP(vsubq)(a, b); }
+INLINE vec v_mul(vec a, vec b) { return OP(vmulq)(a, b); }
+INLINE vec v_min(vec a, vec b) { return OP(vminq)(a, b); }
+INLINE vec v_max(vec a, vec b) { return OP(vmaxq)(a, b); }
+INLINE vec v_sqrt(vec a) { return OP(vsqrtq)(a); }
+INLINE vec v_fma(vec a, vec b, vec c) { return OP(vfmaq)(c, a, b); }
+INLINE vec v_fnma(vec a, vec b, vec c) { return OP(vfmsq)(c, a, b); }
+INLINE real v_sum(vec a) { return OP(vaddvq)(a); }
+
+#ifdef _MSC_VER
+INLINE void prefetch(const void *p) { __prefetch(p); }
+#else
+INLINE void prefetch(const void *p) { __builtin_prefetch(p); }
+#endif
+
+INLINE vec v_load_first(const real *p, int n) {
+    vec a = v_set(0);
+    if (n > 0) a = OP(vld1q_lane)(p, a, 0);
+#if LANES > 2
+    if (n > 1) a = OP(vld1q_lane)(p + 1, a, 1);
+    if (n > 2) a = OP(vld1q_lane)(p + 2, a, 2);
+#endif
+    return a;
+}
+
+#if DISSIM_BITS == 64
+INLINE vec v_load_floats(const float *p) { return vcvt_f64_f32(vld1_f32(p)); }
+INLINE vec v_swap_pairs(vec a) { return vextq_f64(a, a, 1); }
+
+INLINE uint32_t v_not_above(vec a, vec b) {
+    static const uint64_t bits[2] = {1, 2};
+    return (uint32_t)vaddvq_u64(vbicq_u64(vld1q_u64(bits), vcgtq_f64(a, b)));
+}
+
+INLINE void v_transpose(const real *from, int64_t from_stride, real *to, int64_t to_stride) {
+    vec first = v_load(from), second = v_load(from + from_stride);
+    v_store(to, vzip1q_f64(first, second));
+    v_store(to + to_stride, vzip2q_f64(first, second));
+}
+#else
+INLINE vec v_load_floats(const float *p) { return v_load(p); }
+INLINE vec v_swap_pairs(vec a) { return vrev64q_f32(a); }
+
+INLINE uint32_t v_not_above(vec a, vec b) {
+    static const uint32_t bits[4] = {1, 2, 4, 8};
+    return vaddvq_u32(vbicq_u32(vld1q_u32(bits), vcgtq_f32(a, b)));
+}
+
+INLINE void v_transpose(const real *from, int64_t from_stride, real *to, int64_t to_stride) {
+    float32x4x2_t even = vzipq_f32(v_load(from), v_load(from + 2 * from_stride));
+    float32x4x2_t odd = vzipq_f32(v_load(from + from_stride), v_load(from + 3 * from_stride));
+    UNROLL for (int k = 0; k < 2; k++) {
+        v_store(to + 2 * k * to_stride, vzip1q_f32(even.val[k], odd.val[k]));
+        v_store(to + (2 * k + 1) * to_stride, vzip2q_f32(even.val[k], odd.val[k]));
+    }
+}
+#endif

@@ -1,0 +1,70 @@
+/* The vector interface that every kernel is written against.
+ *
+ * CMake compiles each kernel once per instruction set (DISSIM_ISA) and dtype (DISSIM_BITS).
+ * An instruction set's header defines:
+ *
+ *   vec, LANES               a vector of `real`; LANES is even
+ *   TILE_ROWS, TILE_VECS     the register tile; TILE_ROWS is even, TILE_VECS * LANES <= 32
+ *   v_set, v_load, v_store   broadcast; unaligned load and store
+ *   v_load_first(p, n)       the first n < LANES values then zeros, reading no further
+ *   v_load_floats(p)         LANES floats, widened to `real`
+ *   v_add, v_sub, v_mul, v_sqrt, v_min, v_max
+ *   v_fma(a, b, c)           c + a b, fused where the CPU can
+ *   v_fnma(a, b, c)          c - a b, likewise
+ *   v_not_above(a, b)        one bit per lane, set unless a > b (so set for NaN)
+ *   v_sum(a)                 the lanes added in a fixed order
+ *   v_swap_pairs(a)          lanes 1, 0, 3, 2, ...
+ *   v_transpose, SQUARE      copies a SQUARE x SQUARE block, transposed; SQUARE divides LANES
+ *   prefetch(p)              a hint that never faults
+ */
+#pragma once
+
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#if DISSIM_BITS == 64
+typedef double real;
+#define ROUNDOFF (DBL_EPSILON / 2)
+#define REAL_LEAST DBL_MIN
+#define real_sqrt sqrt
+#else
+typedef float real;
+#define ROUNDOFF (FLT_EPSILON / 2)
+#define REAL_LEAST FLT_MIN
+#define real_sqrt sqrtf
+#endif
+
+#ifdef _MSC_VER
+#define INLINE static __forceinline
+#define NOINLINE static __declspec(noinline)
+#define UNROLL
+#else
+#define INLINE static inline __attribute__((always_inline))
+#define NOINLINE static __attribute__((noinline))
+#define UNROLL _Pragma("GCC unroll 16")
+#endif
+
+#include DISSIM_ISA_HEADER
+
+#define TILE_COLS (TILE_VECS * LANES)
+
+INLINE vec v_zero(void) { return v_set(0); }
+INLINE vec v_abs(vec a) { return v_max(a, v_sub(v_zero(), a)); }
+
+/* Up to LANES values, padded with zeros. */
+INLINE vec v_load_upto(const real *p, int64_t n) {
+    return n >= LANES ? v_load(p) : v_load_first(p, (int)n);
+}
+
+/* The position of the lowest set bit, which must exist. */
+INLINE int lowest_bit(uint32_t bits) {
+#ifdef _MSC_VER
+    unsigned long position;
+    _BitScanForward(&position, bits);
+    return (int)position;
+#else
+    return __builtin_ctz(bits);
+#endif
+}

@@ -1,0 +1,37 @@
+#include "sink.h"
+
+/* Columns mirrored at a time: enough to use whole cache lines of the rows that they cross. */
+#define BAND (2 * LINE_REALS)
+
+static void mirror_entries(const dissim_sink *sink, int parts, dissim_block block) {
+    real *out = sink->out;
+    for (int64_t j = block.left; j < block.right; j++)
+        for (int64_t i = block.top; i < smaller(block.bottom, j); i++) {
+            const real *from = out + i * sink->stride + j * parts;
+            real *to = out + j * sink->stride + i * parts;
+            to[0] = from[0];
+            if (parts == 2) to[1] = 0 - from[1];
+        }
+}
+
+static void mirror(const dissim_sink *sink, int parts, dissim_block block) {
+    real *out = sink->out;
+    for (int64_t j = larger(block.left, block.top); j < block.right; j += BAND) {
+        int64_t right = smaller(j + BAND, block.right);
+        int64_t plain = parts == 1 ? smaller(block.bottom, j) : block.top;
+        KERNEL(transpose)(out + block.top * sink->stride + j, sink->stride, plain - block.top,
+                          right - j, out + j * sink->stride + block.top, sink->stride);
+        mirror_entries(sink, parts, (dissim_block){plain, block.bottom, j, right});
+    }
+}
+
+void KERNEL(sink_complete)(const dissim_pairs *pairs, const dissim_sink *sink, dissim_block block) {
+    if (!pairs->is_self || sink->layout == SINK_CONDENSED) return;
+    int parts = result_parts(pairs);
+    for (int64_t i = larger(block.top, block.left); i < smaller(block.bottom, block.right); i++) {
+        real *diagonal = (real *)sink->out + sink_row(pairs, sink, i) + i * parts;
+        diagonal[0] = is_similarity(pairs->form) ? 1 : 0;
+        if (parts == 2) diagonal[1] = 0;
+    }
+    if (sink->layout == SINK_MIRRORED) mirror(sink, parts, block);
+}

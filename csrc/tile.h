@@ -1,0 +1,66 @@
+/* The micro-kernel: TILE_ROWS rows of a against TILE_COLS rows of b, summed in registers.
+ *
+ * Contract: `left` holds TILE_ROWS lines LEFT_STRIDE apart. `right` holds, feature after feature,
+ * TILE_COLS values. Both are padded to the full tile, so edges matter only at the store. Every
+ * pair is summed in feature order, wherever in a tile it falls, and so has the same bits under
+ * any division of the matrix into blocks.
+ */
+#pragma once
+
+#include "kernel.h"
+
+/* Features packed at a time: a tile's lines of a stay in the first-level cache. */
+#define CHUNK (2048 / (int)sizeof(real))
+/* The extra cache line keeps the lines of a tile out of each other's cache sets. */
+#define LEFT_STRIDE (CHUNK + LINE_REALS)
+#define TILE_SIZE (TILE_ROWS * TILE_COLS)
+
+typedef enum {
+    STEP_PRODUCT,
+    STEP_DIFFERENCE,
+    STEP_DUAL_DIFFERENCE, /* (a - b).(dual a - dual b); the duals follow the `count` features */
+} tile_step;
+
+typedef struct { vec at[TILE_ROWS][TILE_VECS]; } tile;
+
+INLINE void tile_add_feature(tile_step step, const real *left, const real *right, int64_t count,
+                             tile *sums) {
+    vec b[TILE_VECS];
+    UNROLL for (int v = 0; v < TILE_VECS; v++) b[v] = v_load(right + v * LANES);
+    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+        vec a = v_set(left[r * LEFT_STRIDE]);
+        UNROLL for (int v = 0; v < TILE_VECS; v++) {
+            vec x = a, y = b[v];
+            if (step != STEP_PRODUCT) x = y = v_sub(a, b[v]);
+            if (step == STEP_DUAL_DIFFERENCE)
+                y = v_sub(v_set(left[r * LEFT_STRIDE + count]),
+                          v_load(right + count * TILE_COLS + v * LANES));
+            sums->at[r][v] = v_fma(x, y, sums->at[r][v]);
+        }
+    }
+}
+
+/* Sums `count` features, `run` at a time, into TILE_SIZE reals, which start from zero if
+ * `is_first`. Short runs keep the rounding error of a long row small. */
+INLINE void tile_accumulate(tile_step step, const real *left, const real *right, int64_t count,
+                            int64_t run, bool is_first, real *totals) {
+    int64_t k = 0;
+    do {
+        tile sums;
+        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+            UNROLL for (int v = 0; v < TILE_VECS; v++) sums.at[r][v] = v_zero();
+        int64_t stop = smaller(k + run, count);
+        for (; k + 4 <= stop; k += 4)
+            UNROLL for (int u = 0; u < 4; u++)
+                tile_add_feature(step, left + k + u, right + (k + u) * TILE_COLS, count, &sums);
+        for (; k < stop; k++) tile_add_feature(step, left + k, right + k * TILE_COLS, count, &sums);
+        if (!is_first)
+            UNROLL for (int r = 0; r < TILE_ROWS; r++)
+                UNROLL for (int v = 0; v < TILE_VECS; v++)
+                    sums.at[r][v] = v_add(sums.at[r][v], v_load(totals + r * TILE_COLS + v * LANES));
+        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+            UNROLL for (int v = 0; v < TILE_VECS; v++)
+                v_store(totals + r * TILE_COLS + v * LANES, sums.at[r][v]);
+        is_first = false;
+    } while (k < count);
+}
