@@ -1,0 +1,47 @@
+# Every target sets up what it needs in .venv. Python 3.11 or later and a C compiler must exist.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+NATIVE := CMakeLists.txt $(shell find csrc src -type f \( -path 'csrc/*' -o -name '*.pyx' -o -name '*.pxd' \))
+BENCH := $(BIN)/python -m pytest bench --benchmark-quiet --benchmark-storage=.benchmarks $(ARGS)
+SLOWDOWN ?= 25%
+
+.PHONY: demo test lint bench bench-save bench-check clean
+.PRECIOUS: .venv/group-%
+
+demo: .venv/built .venv/group-examples
+	$(BIN)/python examples/digits.py
+
+test: .venv/built .venv/group-test
+	$(BIN)/python -m pytest -q $(ARGS)
+
+lint: .venv/built .venv/group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src/dissim/_kernels/*.pyx src/dissim/_kernels/*.pxd
+	$(BIN)/mypy
+
+bench: .venv/built .venv/group-bench
+	$(BENCH)
+
+bench-save: .venv/built .venv/group-bench
+	$(BENCH) --ours-only --benchmark-save=baseline
+
+bench-check: .venv/built .venv/group-bench
+	$(BENCH) --ours-only --benchmark-compare --benchmark-compare-fail=min:$(SLOWDOWN)
+
+clean:
+	rm -rf .venv build dist
+
+.venv/created:
+	$(PYTHON) -m venv .venv
+	$(PIP) 'pip>=25.1'
+	touch $@
+
+.venv/built: .venv/created pyproject.toml $(NATIVE)
+	$(PIP) --editable .
+	touch $@
+
+.venv/group-%: .venv/created pyproject.toml
+	$(PIP) --group $*
+	touch $@

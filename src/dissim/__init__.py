@@ -1,0 +1,40 @@
+"""Expected distances between uncertain objects, and sine dissimilarities between vectors.
+
+A collection picks the measure (`Uncertain` or `Directions`), and every verb takes either.
+
+>>> import dissim
+>>> dissim.cdist(dissim.Uncertain([[0, 0], [3, 4]], trace=[1, 2]))
+array([[ 0., 28.],
+       [28.,  0.]])
+"""
+
+import importlib
+from types import ModuleType
+
+from dissim._config import show_config
+from dissim._directions import Directions
+from dissim._matrix import blocks, cdist, paired, pdist
+from dissim._uncertain import Uncertain
+
+__all__ = [
+    "Directions",
+    "Uncertain",
+    "blocks",
+    "cdist",
+    "paired",
+    "pdist",
+    "show_config",
+]
+
+# These import SciPy or other heavy libraries, so they load on first use.
+_SUBMODULES = ("bounds", "distribution", "reference", "shapes")
+
+
+def __getattr__(name: str) -> ModuleType | str:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"dissim.{name}")
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("dissim")
+    raise AttributeError(f"module 'dissim' has no attribute {name!r}")

@@ -1,0 +1,198 @@
+"""What `Uncertain` and `Directions` share: immutable rows, selection, joining and storage."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, NoReturn, Self
+
+import numpy as np
+
+from dissim._gate import as_labels, check_matrix
+from dissim._kernels.rows import Rows
+from dissim._types import Array
+
+# The version of the pickled state. Raising it needs a migration in `check_format`'s callers.
+FORMAT = 1
+
+
+def check_format(state: dict[str, Any], kind: str) -> None:
+    if state["format"] != FORMAT:
+        raise ValueError(
+            f"this {kind} was stored in format {state['format']}, and this version of dissim "
+            f"reads up to format {FORMAT}; upgrade dissim to open it"
+        )
+
+
+class Collection(abc.ABC):
+    """Rows under one measure.
+
+    `_fields` holds the arrays that have one entry per row, and `_settings` what all rows share.
+    Two collections with equal `_key`s can be compared as they are.
+    """
+
+    __slots__ = ("__weakref__", "_dtype", "_fields", "_key", "_rows", "_settings", "_shape")
+
+    _FORMS: ClassVar[tuple[str, ...]]  # the default first
+    _dtype: np.dtype[Any]
+    _fields: dict[str, Any]
+    _key: tuple[object, ...]
+    _rows: Rows
+    _settings: dict[str, Any]
+    _shape: tuple[int, int]
+
+    @abc.abstractmethod
+    def _prepare(self) -> None:
+        """Derive `_dtype`, `_shape`, `_rows` and `_key` from the fields and settings."""
+
+    @abc.abstractmethod
+    def _like(self, array: Any, name: str, workers: int | None = None) -> Self:
+        """Plain rows as a collection with this one's dtype and settings."""
+
+    @abc.abstractmethod
+    def _check_same_settings(self, other: Self, names: tuple[str, str]) -> None:
+        """Refuse a collection whose rows mean something else."""
+
+    @abc.abstractmethod
+    def _as_dtype(self, dtype: np.dtype[Any]) -> Self:
+        """The same rows in a wider dtype."""
+
+    @abc.abstractmethod
+    def _details(self) -> list[str]:
+        """The settings worth showing in the repr."""
+
+    def _adopt(self, fields: dict[str, Any], settings: dict[str, Any]) -> None:
+        """Take ownership of checked arrays."""
+        for value in (*fields.values(), *settings.values()):
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        self._fields, self._settings = fields, settings
+        self._prepare()
+
+    @classmethod
+    def _assemble(cls, fields: dict[str, Any], settings: dict[str, Any]) -> Self:
+        collection = cls.__new__(cls)
+        collection._adopt(fields, settings)
+        return collection
+
+    @classmethod
+    def _reconcile(cls, collections: Sequence[Self], names: Sequence[str]) -> list[Self]:
+        """The collections in a common dtype, or an error if they cannot meet."""
+        first = collections[0]
+        for other, name in zip(collections[1:], names[1:], strict=True):
+            first._check_features(other._shape[1], (names[0], name))
+            first._check_same_settings(other, (names[0], name))
+        dtype = np.result_type(*{each._dtype for each in collections})
+        return [each if each._dtype == dtype else each._as_dtype(dtype) for each in collections]
+
+    def _check_features(self, features: int, names: tuple[str, str]) -> None:
+        if features != self._shape[1]:
+            raise ValueError(
+                f"{names[0]} has {self._shape[1]} features and {names[1]} has {features}; "
+                "give both the same columns, with one object per row"
+            )
+
+    def _check_plain_rows(self, rows: Array, name: str) -> None:
+        check_matrix(rows, name)
+        self._check_features(rows.shape[1], ("the collection", name))
+
+    @property
+    def labels(self) -> Array | None:
+        """One label per row, or None."""
+        labels: Array | None = self._fields["labels"]
+        return labels
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of the stored rows."""
+        return self._dtype
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of features."""
+        return self._shape
+
+    def __len__(self) -> int:
+        return self._shape[0]
+
+    def __repr__(self) -> str:
+        rows, features = self._shape
+        parts = [
+            f"{rows} row{'s' * (rows != 1)}",
+            f"{features} feature{'s' * (features != 1)}",
+            str(self._dtype),
+            *self._details(),
+            *(["labelled"] if self.labels is not None else []),
+        ]
+        return f"<{type(self).__name__}: {', '.join(parts)}>"
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError(
+            f"{type(self).__name__} is not an array; pass it to a verb such as dissim.cdist"
+        )
+
+    def __getitem__(self, rows: Any) -> Self:
+        """The rows chosen by a position, a slice, a mask or positions, as a new collection."""
+        chosen = self._positions(rows)
+        fields = {
+            name: None if value is None else value[chosen] for name, value in self._fields.items()
+        }
+        return self._assemble(fields, self._settings)
+
+    def _positions(self, rows: Any) -> Array:
+        if isinstance(rows, slice):
+            return np.arange(*rows.indices(len(self)))
+        chosen = np.atleast_1d(rows)
+        if not chosen.size and chosen.dtype != bool:
+            chosen = chosen.astype(np.intp)
+        if isinstance(rows, tuple) or chosen.ndim != 1 or chosen.dtype.kind not in "biu":
+            raise TypeError(
+                "select rows with a position, a slice, a mask or a list of positions; "
+                "to select by label, use the mask np.isin(A.labels, wanted)"
+            )
+        return chosen
+
+    @classmethod
+    def concat(cls, collections: Iterable[Self]) -> Self:
+        """The rows of several collections, in order.
+
+        Either all of them have labels or none does. Mixed dtypes give the wider one.
+        """
+        parts = list(collections)
+        if not parts:
+            raise ValueError("concat needs at least one collection")
+        names = [f"collection {position}" for position in range(len(parts))]
+        for part, name in zip(parts, names, strict=True):
+            if not isinstance(part, cls):
+                raise TypeError(
+                    f"{name} is {type(part).__name__}, not {cls.__name__}; "
+                    f"wrap it in dissim.{cls.__name__}(...)"
+                )
+        parts = cls._reconcile(parts, names)
+        parts = [part for part in parts if len(part)] or parts[:1]
+        if len({part.labels is None for part in parts}) > 1:
+            raise ValueError("only some of the collections have labels; give labels to all or none")
+        fields = {name: _join([part._fields[name] for part in parts]) for name in parts[0]._fields}
+        return cls._assemble(fields, parts[0]._settings)
+
+    def with_labels(self, labels: Any) -> Self:
+        """The same rows under other labels, or under none if `labels` is None."""
+        return self._assemble(
+            {**self._fields, "labels": as_labels(labels, len(self))}, self._settings
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": FORMAT, "fields": self._fields, "settings": self._settings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state, type(self).__name__)
+        self._adopt(state["fields"], state["settings"])
+
+
+def _join(arrays: list[Any]) -> Array | None:
+    if any(array is None for array in arrays):
+        return None
+    # NumPy would turn numeric labels into text beside text ones.
+    is_mixed = len({array.dtype.kind for array in arrays}) > 1
+    joined: Array = np.concatenate(arrays, dtype=object if is_mixed else None)
+    return joined

@@ -1,0 +1,182 @@
+"""The one input gate: whatever users pass becomes a checked array here, or a clear error."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dissim import _pool
+from dissim._kernels.ingest import first_nonfinite_row
+from dissim._types import Array
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+# Rows are converted a piece at a time, so that no temporary is the size of the input.
+_SMALLEST_PIECE, _LARGEST_PIECE = 1 << 18, 1 << 22
+
+
+def is_sparse(value: object) -> bool:
+    # Nothing can be sparse unless the user has imported SciPy, so there is no need to.
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
+
+
+def first_row(flags: Array) -> int:
+    """The first row in which any flag is set."""
+    return int(np.unravel_index(np.argmax(flags), flags.shape)[0]) if flags.ndim else 0
+
+
+def as_numbers(value: Any, name: str, *, allow_complex: bool = False) -> Array:
+    """`value` as an array of numbers, in its own dtype and memory where it has them."""
+    array: Array = value if type(value) is np.ndarray else _as_array(value, name)
+    kind = array.dtype.kind
+    if kind == "O":
+        array = _parse_objects(array, name)
+        kind = array.dtype.kind
+    if kind == "c" and not allow_complex:
+        raise TypeError(f"{name} must be real, not {array.dtype}; view each part as a feature")
+    if kind not in "biufc":
+        raise TypeError(f"{name} must hold numbers, not {array.dtype}; convert it with .astype")
+    return array
+
+
+def _as_array(value: Any, name: str) -> Array:
+    if is_sparse(value):
+        raise TypeError(f"{name} must be dense, not a sparse matrix; pass {name}.toarray()")
+    _refuse_masked_cells(value, name)
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be rectangular{_first_odd_length(value)}") from error
+
+
+def _refuse_masked_cells(value: Any, name: str) -> None:
+    masked = sys.modules.get("numpy.ma")
+    if masked is None:
+        return
+    row = None
+    if isinstance(value, masked.MaskedArray):
+        row = first_row(masked.getmaskarray(value)) if masked.is_masked(value) else None
+    elif isinstance(value, list | tuple):
+        rows = (i for i, item in enumerate(value) if isinstance(item, masked.MaskedArray))
+        row = next((i for i in rows if masked.is_masked(value[i])), None)
+    if row is not None:
+        raise ValueError(f"{name} has masked cells in row {row}; fill them or drop the row")
+
+
+def _first_odd_length(rows: Any) -> str:
+    lengths = [len(row) if hasattr(row, "__len__") else 1 for row in rows]
+    for row, length in enumerate(lengths):
+        if length != lengths[0]:
+            return f", but row {row} has {length} values and row 0 has {lengths[0]}"
+    return ", but its rows differ in shape"
+
+
+def _parse_objects(array: Array, name: str) -> Array:
+    from numbers import Number
+
+    for position, item in np.ndenumerate(array):
+        if not isinstance(item, Number | np.bool_):
+            row = position[0] if position else 0
+            raise TypeError(f"{name} must hold numbers, but row {row} holds {item!r}")
+    is_complex = any(isinstance(item, complex | np.complexfloating) for item in array.flat)
+    return array.astype(np.complex128 if is_complex else np.float64)
+
+
+def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The real dtype that arithmetic on such values uses."""
+    is_narrow = dtype.itemsize <= {"f": 4, "c": 8}.get(dtype.kind, 0)
+    return FLOAT32 if is_narrow else FLOAT64
+
+
+def check_matrix(array: Array, name: str) -> None:
+    if array.ndim != 2:
+        raise ValueError(
+            f"{name} must be 2-D (rows, features), not of shape {array.shape}; "
+            f"to treat the other axes as features, pass {name}.reshape(len({name}), -1)"
+        )
+
+
+def for_row_pieces(array: Array, work: Callable[[slice], object], workers: int | None) -> None:
+    """Call `work(rows)` on consecutive pieces of an array, in parallel if it is large."""
+    size = array.size * max(array.itemsize, 4)
+    count = _pool.worker_count(workers, size / _SMALLEST_PIECE)
+    if size < 2 * _SMALLEST_PIECE:
+        work(slice(0, len(array)))
+        return
+    piece = min(size // count + 1, _LARGEST_PIECE)
+    _pool.run(work, _pool.spans(len(array), len(array) * piece // size + 1), count)
+
+
+def refuse_nonfinite(source: Array, row: int, name: str, dtype: np.dtype[Any]) -> NoReturn:
+    """Explain why `source[row]` did not come out finite in `dtype`."""
+    if np.isfinite(source[row]).all():
+        raise ValueError(f"{name} overflows {dtype} in row {row}; rescale it or use float64")
+    what = "NaN" if np.isnan(source[row]).any() else "an infinity"
+    raise ValueError(f"{name} holds {what} in row {row}; drop the row or fill the value")
+
+
+def finite_copy(
+    source: Array,
+    name: str,
+    dtype: np.dtype[Any],
+    workers: int | None = None,
+    divisor: Array | None = None,
+) -> Array:
+    """A new C-ordered matrix of `source / divisor`, all finite."""
+    copy = np.empty(source.shape, dtype)
+
+    def convert(rows: slice) -> None:
+        if divisor is None and source.itemsize <= dtype.itemsize:
+            copy[rows] = source[rows]
+        else:
+            with np.errstate(over="ignore", under="ignore"):
+                copy[rows] = source[rows] if divisor is None else source[rows] / divisor
+        bad = first_nonfinite_row(copy[rows])
+        if bad >= 0:
+            refuse_nonfinite(source, rows.start + bad, name, dtype)
+
+    for_row_pieces(source, convert, workers)
+    return copy
+
+
+def positive_per_feature(value: Any, name: str, features: int) -> Array:
+    """A new float64 vector with one positive, finite number for each feature."""
+    vector = np.array(as_numbers(value, name), FLOAT64)
+    if vector.shape != (features,):
+        raise ValueError(
+            f"{name} must have one value for each of the {features} features, "
+            f"not shape {vector.shape}"
+        )
+    bad = ~(np.isfinite(vector) & (vector > 0))
+    if bad.any():
+        raise ValueError(
+            f"{name} must be positive and finite, but is {vector[bad][0]} for feature "
+            f"{first_row(bad)}; correct it or drop the feature"
+        )
+    return vector
+
+
+def as_labels(labels: Any, count: int) -> Array | None:
+    """A new vector of one label per row. Tuples and labels of mixed types stay as they are."""
+    if labels is None:
+        return None
+    if isinstance(labels, str | bytes) or not hasattr(labels, "__iter__"):
+        raise TypeError(f"labels must be a sequence with one label per row, not {labels!r}")
+    if hasattr(labels, "__array__"):
+        vector = np.array(labels)
+    else:
+        items = list(labels)
+        is_plain = len(set(map(type, items))) == 1 and np.isscalar(items[0])
+        vector = np.array(items) if is_plain else np.fromiter(items, object, len(items))
+    if vector.shape != (count,):
+        raise ValueError(f"labels must have one entry for each of {count} rows, not {vector.shape}")
+    return vector
+
+
+def check_choice(value: object, name: str, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -1,0 +1,80 @@
+# The C core's interface; csrc/dissim.h documents it.
+from libc.stdint cimport int64_t
+
+cdef extern from "dissim.h" nogil:
+    ctypedef bint c_bool "bool"
+
+    ctypedef enum dissim_measure:
+        MEASURE_EXPECTED, MEASURE_REAL, MEASURE_COMPLEX
+
+    ctypedef enum dissim_form:
+        FORM_SQUARED, FORM_ROOT, FORM_COS, FORM_ABSCOS, FORM_COS2, FORM_DOT
+
+    ctypedef enum dissim_method:
+        METHOD_PRODUCT, METHOD_CENTRED, METHOD_DIFFERENCE, METHOD_PAIRWISE
+
+    ctypedef enum dissim_layout:
+        SINK_MATRIX, SINK_MIRRORED, SINK_CONDENSED
+
+    ctypedef struct dissim_rows:
+        const void *values
+        const void *duals
+        const void *traces
+        int64_t count, width
+
+    ctypedef struct dissim_pairs:
+        dissim_rows a, b
+        dissim_measure measure
+        dissim_form form
+        c_bool is_self
+
+    ctypedef struct dissim_survey:
+        void *norms
+        void *signs
+
+    ctypedef struct dissim_plan:
+        dissim_pairs pairs
+        dissim_method method
+        c_bool needs_norms, needs_signs
+        void *centre
+        dissim_survey a, b
+
+    ctypedef struct dissim_sink:
+        dissim_layout layout
+        void *out
+        int64_t first_row, stride
+
+    ctypedef struct dissim_block:
+        int64_t top, bottom, left, right
+
+    ctypedef struct dissim_limits:
+        int64_t tile_rows, tile_cols, block_rows, block_cols
+
+    ctypedef struct dissim_geometry:
+        int64_t width
+        int parts
+        const double *averages
+        const double *roots
+
+    ctypedef struct dissim_kernels:
+        int64_t first_nonfinite(const void *, int64_t) nogil
+        int64_t normalize(
+            const dissim_geometry *, const void *, int64_t, void *, c_bool, c_bool *, double *
+        ) nogil
+        void paired(const dissim_pairs *, int64_t, int64_t, void *) nogil
+        void plan(dissim_plan *) nogil
+        void survey(
+            const dissim_plan *, const dissim_rows *, const dissim_survey *, int64_t, int64_t
+        ) nogil
+        dissim_limits limits(const dissim_plan *) nogil
+        int64_t scratch_bytes(const dissim_plan *, int64_t, int64_t) nogil
+        void fill(const dissim_plan *, const dissim_sink *, dissim_block, void *) nogil
+
+    ctypedef struct dissim_isa:
+        const char *name
+        const dissim_kernels *f32
+        const dissim_kernels *f64
+
+    enum: DISSIM_MAX_ISAS
+    int dissim_usable_isas(dissim_isa *)
+    int64_t dissim_condensed_offset(int64_t, int64_t, int64_t)

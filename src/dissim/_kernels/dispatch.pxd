@@ -1,0 +1,4 @@
+from dissim._kernels.core cimport dissim_kernels
+
+
+cdef const dissim_kernels *kernels_for(size_t itemsize) noexcept nogil

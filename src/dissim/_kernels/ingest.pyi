@@ -1,0 +1,6 @@
+from dissim._types import Array
+
+def first_nonfinite_row(rows: Array) -> int: ...
+def normalize(
+    vectors: Array, unit: Array, undefined: Array, averages: Array | None, roots: Array | None
+) -> int: ...

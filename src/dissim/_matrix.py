@@ -1,0 +1,223 @@
+"""The verbs that return every value: `cdist`, `pdist`, `paired` and `blocks`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dissim import _gate, _memory, _pool, _tiling
+from dissim._collection import Collection
+from dissim._kernels import tiles
+from dissim._operands import form_of, operands, value_dtype
+from dissim._types import Array, Form
+
+
+def cdist(
+    A: Collection | ArrayLike,
+    B: Collection | ArrayLike | None = None,
+    *,
+    form: Form | None = None,
+    out: Array | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Array:
+    """The value between every row of A and every row of B.
+
+    Parameters
+    ----------
+    A, B : Uncertain or Directions
+        One may be a plain array, which becomes a collection like the other. Without B, A is
+        compared with itself: the result is exactly symmetric, and each row is at 0 from itself.
+        With B the two are independent, so ``cdist(U, U)`` has twice the traces on its diagonal.
+    form : str, optional
+        For `Uncertain`, "squared" (the default), ‖μᵢ − μⱼ‖² + tᵢ + tⱼ, or its "root", a metric.
+        For `Directions`, "sine" (the default), √(1 − |cos|²), its "squared", or one of the
+        similarities "cos", "abscos" and "cos2".
+    out : ndarray, optional
+        Where to write the result: an array or memmap of its shape and dtype.
+    workers : int, optional
+        Threads to use; by default every usable CPU. The result does not depend on it.
+    progress : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    ndarray, (len(A), len(B))
+
+    Raises
+    ------
+    MemoryError
+        If the result is larger than the machine's memory.
+
+    Examples
+    --------
+    >>> import dissim
+    >>> dissim.cdist(dissim.Uncertain([[0, 0], [3, 4]], trace=[1, 2]), [[0, 0]])
+    array([[ 1.],
+           [27.]])
+    """
+    a, b = operands(A, B, "cdist", workers)
+    name = form_of(a, form)
+    rows = a._shape[0]
+    shape = (rows, rows if b is None else b._shape[0])
+    result = _memory.output(out, shape, value_dtype(a, name), A, B)
+    plan = _tiling.prepare(a._rows, None if b is None else b._rows, name, workers)
+    _tiling.fill(
+        plan, result, "mirrored" if b is None else "matrix", range(rows), workers, progress
+    )
+    return result
+
+
+def pdist(
+    A: Collection,
+    *,
+    form: Form | None = None,
+    out: Array | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Array:
+    """The value between every two rows of A, as SciPy's condensed vector.
+
+    The pair i < j is at ``i * (2 * n - i - 1) // 2 + j - i - 1``, and has the same bits as in
+    ``cdist(A)``. See `cdist` for the parameters.
+
+    Returns
+    -------
+    ndarray, (n * (n - 1) // 2,)
+
+    Examples
+    --------
+    >>> import dissim
+    >>> dissim.pdist(dissim.Uncertain([[0, 0], [3, 4], [6, 8]]), form="root")
+    array([ 5., 10.,  5.])
+    """
+    a, _ = operands(A, None, "pdist", workers)
+    name = form_of(a, form)
+    rows = len(a)
+    result = _memory.output(out, (rows * (rows - 1) // 2,), value_dtype(a, name))
+    plan = _tiling.prepare(a._rows, None, name, workers)
+    _tiling.fill(plan, result, "condensed", range(rows), workers, progress)
+    return result
+
+
+def paired(
+    A: Collection | ArrayLike,
+    B: Collection | ArrayLike,
+    *,
+    form: Form | None = None,
+    out: Array | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Array:
+    """The value between each row of A and the same row of B.
+
+    Each value depends only on its two rows, and not on their order. If both collections have
+    labels, they must be equal. See `cdist` for the parameters.
+
+    Returns
+    -------
+    ndarray, (len(A),)
+
+    Examples
+    --------
+    >>> import dissim
+    >>> dissim.paired(dissim.Directions([[1, 0], [1, 0]]), [[1, 1e-9], [0, 5]])
+    array([1.e-09, 1.e+00])
+    """
+    a, b = operands(A, B, "paired", workers)
+    if b is None:
+        raise TypeError("paired needs B; to compare all the rows of A, use pdist(A)")
+    name = form_of(a, form)
+    if len(a) != len(b):
+        raise ValueError(
+            f"paired needs as many rows in A as in B, not {len(a)} and {len(b)}; "
+            "to compare every row with every other, use cdist"
+        )
+    _check_same_labels(a.labels, b.labels)
+    result = _memory.output(out, (len(a),), value_dtype(a, name), A, B)
+    tasks, count = _tiling.row_spans(len(a), a._shape[1], workers)
+    _pool.run(
+        lambda rows: tiles.paired(a._rows, b._rows, name, result, rows.start, rows.stop),
+        tasks,
+        count,
+        progress,
+    )
+    return result
+
+
+def _check_same_labels(first: Array | None, second: Array | None) -> None:
+    if first is None or second is None or first is second:
+        return
+    if first.dtype.kind != second.dtype.kind:
+        first, second = first.astype(object), second.astype(object)
+    # A missing label, NaN or NaT, is unequal to itself.
+    differs = (first != second) & ((first == first) | (second == second))
+    if differs.any():
+        row = _gate.first_row(differs)
+        raise ValueError(
+            f"A and B have different labels in row {row} ({first[row]} and {second[row]}); "
+            "align them with _, i, j = np.intersect1d(A.labels, B.labels, return_indices=True) "
+            "and paired(A[i], B[j]), or drop them with B.with_labels(None)"
+        )
+
+
+def blocks(
+    A: Collection | ArrayLike,
+    B: Collection | ArrayLike | None = None,
+    *,
+    memory: int = 1 << 27,
+    form: Form | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Iterator[tuple[slice, Array]]:
+    """The matrix of `cdist`, a few whole rows at a time.
+
+    Parameters
+    ----------
+    memory : int
+        The most bytes in one block, 128 MiB by default. A block has at least one row.
+    A, B, form, workers, progress
+        As for `cdist`.
+
+    Yields
+    ------
+    rows : slice
+        The rows of A that the block holds.
+    block : ndarray
+        A new array, which the caller may keep or change.
+
+    Examples
+    --------
+    >>> import dissim
+    >>> for rows, block in dissim.blocks(dissim.Uncertain([0, 1, 3]), memory=48):
+    ...     print(rows, block.max(axis=1))
+    slice(0, 2, None) [9. 4.]
+    slice(2, 3, None) [9.]
+    """
+    a, b = operands(A, B, "blocks", workers)
+    name = form_of(a, form)
+    if not isinstance(memory, int | float | np.integer | np.floating):
+        raise TypeError(f"memory must be a number of bytes, such as 2**27, not {memory!r}")
+    if not 0 < memory < np.inf:
+        raise ValueError(f"memory must be a positive number of bytes, not {memory}")
+    _pool.worker_count(workers)
+    dtype = value_dtype(a, name)
+    plan = _tiling.prepare(a._rows, None if b is None else b._rows, name, workers)
+    spans = _pool.spans(len(a), max(1, int(memory) // max(1, plan.cols * dtype.itemsize)))
+
+    def compute(span: slice) -> Array:
+        rows = range(span.start, span.stop)
+        block = _memory.output(None, (len(rows), plan.cols), dtype)
+        _tiling.fill(plan, block, "matrix", rows, workers, False)
+        return block
+
+    # A nested generator, so that bad arguments raise at the call and not at the first block.
+    def generate() -> Iterator[tuple[slice, Array]]:
+        with _pool.progress_bar(progress, len(spans)) as advance:
+            for span in spans:
+                yield span, compute(span)
+                advance()
+
+    return generate()

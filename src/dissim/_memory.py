@@ -1,0 +1,66 @@
+"""Outputs: refusing those that cannot fit, and checking those that the user provides."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+from dissim._types import Array
+
+# Anything smaller fits on every machine, and is not worth the check.
+_SMALL = 1 << 24
+
+
+@functools.cache
+def machine_bytes() -> float:
+    if not hasattr(os, "sysconf"):
+        return math.inf  # Windows never overcommits, so the allocation itself fails at once
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def check_fits(size: int, what: str, cure: str) -> None:
+    """Raise MemoryError now, rather than let the OS kill the process later."""
+    if size > machine_bytes():
+        raise MemoryError(
+            f"{what} needs {size / 1e9:,.1f} GB, and this machine has "
+            f"{machine_bytes() / 1e9:,.1f} GB; {cure}"
+        )
+
+
+def output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Any) -> Array:
+    """A new array for a result, or `out` once it is known to be safe to write the result to."""
+    if out is None:
+        count = math.prod(shape)
+        if count > _SMALL:
+            check_fits(
+                count * dtype.itemsize,
+                f"a {dtype} result of shape {shape}",
+                "use knn or within to search, blocks to go through it a part at a time, "
+                "or out= with a memmap",
+            )
+        return np.empty(shape, dtype)
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array or memmap, not {type(out).__name__}")
+    if out.shape != shape or out.dtype != dtype:
+        raise ValueError(
+            f"out must be {dtype} of shape {shape}, not {out.dtype} of shape {out.shape}"
+        )
+    if not out.flags.writeable:
+        raise ValueError('out is read-only; pass a writable array, or a memmap in mode "w+"')
+    if not (out.flags.aligned and (out.flags.c_contiguous or _has_separate_rows(out))):
+        raise ValueError("out must be aligned, with contiguous rows; use np.empty(shape, dtype)")
+    if any(isinstance(each, np.ndarray) and np.shares_memory(out, each) for each in inputs):
+        raise ValueError("out overlaps an input, which is never written to; pass another array")
+    return out
+
+
+def _has_separate_rows(out: Array) -> bool:
+    return (
+        out.ndim == 2
+        and (out.strides[1] == out.itemsize or out.shape[1] == 1)
+        and abs(out.strides[0]) >= out.shape[1] * out.itemsize
+    )

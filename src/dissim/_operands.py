@@ -1,0 +1,52 @@
+"""Settles what a verb compares: two collections that can meet, and the form of the value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dissim import _gate
+from dissim._collection import Collection
+
+SIMILARITIES = ("cos", "abscos", "cos2")
+
+
+def operands(
+    A: Any, B: Any, verb: str, workers: int | None
+) -> tuple[Collection, Collection | None]:
+    """A and B as collections of one kind, dtype and settings. B stays None if it is."""
+    a_is_ready, b_is_ready = hasattr(A, "_key"), hasattr(B, "_key")
+    if a_is_ready and (B is None or (b_is_ready and A._key == B._key)):
+        return A, B
+    if not (a_is_ready or b_is_ready):
+        rest = "" if B is None else ", B"
+        raise TypeError(
+            f"{verb} needs a collection, which picks the measure: "
+            f"dissim.{verb}(dissim.Uncertain(A){rest}) for expected squared distances, or "
+            f"dissim.{verb}(dissim.Directions(A){rest}) for sines"
+        )
+    if not a_is_ready:
+        A = B._like(A, "A", workers)
+    elif not b_is_ready:
+        B = A._like(B, "B", workers)
+    elif A._FORMS != B._FORMS:
+        raise TypeError(
+            f"{verb} cannot compare {type(A).__name__} with {type(B).__name__}; make both the same "
+            f"kind, as in dissim.{verb}(dissim.Directions(U.mean), L) or dissim.{verb}(U, vectors)"
+        )
+    a, b = A._reconcile([A, B], ["A", "B"])
+    return a, b
+
+
+def form_of(collection: Collection, form: str | None) -> str:
+    if form is None:
+        return collection._FORMS[0]
+    _gate.check_choice(form, f"form for {type(collection).__name__}", collection._FORMS)
+    return form
+
+
+def value_dtype(collection: Collection, form: str) -> np.dtype[Any]:
+    """Values are real, except for the cosine of complex vectors."""
+    dtype = collection._dtype
+    return dtype if dtype.kind == "f" or form == "cos" else _gate.working_dtype(dtype)

@@ -1,0 +1,141 @@
+"""The one worker pool. The caller works too, so Ctrl-C reaches it between tasks."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+Task = TypeVar("Task")
+State = TypeVar("State")
+
+# Threads start on demand, so this is only a ceiling.
+_MOST_THREADS = 1024
+
+
+@functools.cache
+def _executor() -> ThreadPoolExecutor:
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="dissim")
+
+
+if hasattr(os, "register_at_fork"):
+    # A child inherits the executor's books but none of its threads.
+    os.register_at_fork(after_in_child=_executor.cache_clear)
+
+
+def _usable_cpus() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def default_workers() -> int:
+    """The CPUs that this process may use, or fewer if OMP_NUM_THREADS says so."""
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    cpus = _usable_cpus()
+    return min(cpus, int(limit) or cpus) if limit.isdecimal() else cpus
+
+
+def worker_count(workers: int | None, useful: float = _MOST_THREADS) -> int:
+    """Check a `workers=` argument, and cap it at the number that the job can keep busy."""
+    if workers is None:
+        return 1 if useful < 2 else int(min(default_workers(), useful))
+    try:
+        count = operator.index(workers)
+    except TypeError:
+        raise TypeError(f"workers must be an integer or None, not {workers!r}") from None
+    if count == -1:
+        count = _usable_cpus()
+    if count < 1:
+        raise ValueError(f"workers must be at least 1, or -1 for every CPU, not {workers}")
+    return max(1, int(min(count, useful)))
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover range(count)."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+@contextlib.contextmanager
+def progress_bar(shown: bool, total: int | None) -> Iterator[Callable[[], object]]:
+    """Yield the function that advances a bar by one step; it does nothing unless `shown`."""
+    if not shown:
+        yield lambda: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, unit="block") as bar:
+        yield bar.update
+
+
+def run(
+    work: Callable[[Task], object], tasks: Sequence[Task], workers: int, progress: bool = False
+) -> None:
+    """Call `work(task)` for every task; see `run_with_state`."""
+    run_with_state(lambda task, _: work(task), tasks, workers, lambda: None, progress)
+
+
+def run_with_state(
+    work: Callable[[Task, State], object],
+    tasks: Sequence[Task],
+    workers: int,
+    new_state: Callable[[], State],
+    progress: bool = False,
+) -> None:
+    """Call `work(task, state)` for every task, each worker with a state of its own.
+
+    Tasks start in order and should each take well under a second. If some fail, the error of
+    the earliest is raised, whatever the number of workers. No task runs after this returns.
+    """
+    if not progress and (workers == 1 or len(tasks) <= 1):
+        state = new_state()
+        for task in tasks:
+            work(task, state)
+        return
+
+    lock = threading.Lock()
+    pending = iter(range(len(tasks)))
+    errors: list[tuple[int, BaseException]] = []
+
+    def drain(busy: threading.Lock) -> None:
+        index = None
+        states: list[State] = []  # made on first use, as a late helper may find no task
+        with busy:
+            try:
+                while True:
+                    with lock:
+                        if index is not None:
+                            advance()
+                        index = None if errors else next(pending, None)
+                    if index is None:
+                        return
+                    if not states:
+                        states.append(new_state())
+                    work(tasks[index], states[0])
+            except Exception as error:
+                errors.append((index or 0, error))
+
+    helpers = [threading.Lock() for _ in range(min(workers, len(tasks)) - 1)]
+    with progress_bar(progress, len(tasks)) as advance:
+        try:
+            # No thread can start during interpreter shutdown; the caller then does it all.
+            with contextlib.suppress(RuntimeError):
+                for busy in helpers:
+                    _executor().submit(drain, busy)
+            drain(threading.Lock())
+        except BaseException as interruption:
+            errors.append((-1, interruption))
+        for busy in helpers:
+            with busy:
+                pass
+    if errors:
+        raise min(errors, key=operator.itemgetter(0))[1]

@@ -1,0 +1,195 @@
+"""Uncertain objects, each summarised by a mean and the trace of its covariance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dissim import _gate, _spread
+from dissim._collection import Collection
+from dissim._kernels.rows import Rows
+from dissim._types import Array
+
+
+class Uncertain(Collection):
+    """Distributions, compared by their expected squared distance.
+
+    For independent X and Y with means μ and covariance traces t, whatever their shapes,
+
+        E‖X − Y‖² = ‖μₓ − μᵧ‖² + tₓ + tᵧ.
+
+    Objects are treated as independent. Joint draws, such as those of one posterior, are not:
+    for samples ``S`` of shape (n, draws, d), ``Uncertain(S.reshape(n, -1) / sqrt(draws))``
+    gives the mean squared distance draw by draw.
+
+    Parameters
+    ----------
+    mean : array_like, (n, d) or (n,)
+        A 1-D mean is n objects in one dimension. float32 stays float32.
+    std, var, logvar : array_like, optional
+        The spread per feature: a scalar, (n, d), (n, 1) or (1, d). Give at most one spread;
+        with none, the objects are certain points.
+    cov : array_like, (d, d) or (n, d, d), optional
+        Covariance matrices, of which only the diagonal matters.
+    trace : array_like, scalar or (n,), optional
+        The variances, already summed over the features.
+    scale : array_like, (d,), optional
+        Divides each feature and its spread, for features in different units.
+    labels : sequence, optional
+        One per object.
+    workers : int, optional
+        Threads for reading a large input.
+
+    Examples
+    --------
+    >>> import dissim
+    >>> stars = dissim.Uncertain([[0, 0], [3, 4]], std=[[1, 1], [0.5, 0.5]])
+    >>> stars.trace
+    array([2. , 0.5])
+    >>> dissim.pdist(stars)
+    array([27.5])
+    """
+
+    __module__ = "dissim"
+    __slots__ = ()
+    _FORMS = ("squared", "root")
+
+    def __init__(
+        self,
+        mean: ArrayLike,
+        *,
+        std: ArrayLike | None = None,
+        var: ArrayLike | None = None,
+        logvar: ArrayLike | None = None,
+        cov: ArrayLike | None = None,
+        trace: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
+        labels: Any = None,
+        workers: int | None = None,
+    ) -> None:
+        spreads = {"std": std, "var": var, "logvar": logvar, "cov": cov, "trace": trace}
+        given = [name for name, spread in spreads.items() if spread is not None]
+        if len(given) > 1:
+            raise TypeError(f"give at most one spread, not {' and '.join(given)}")
+        source = _gate.as_numbers(mean, "mean")
+        if source.ndim == 1:
+            source = source[:, np.newaxis]
+        if source.ndim == 3:
+            raise ValueError(
+                f"mean must be 2-D (objects, features), not of shape {source.shape}; "
+                "for samples, use Uncertain.from_samples(samples)"
+            )
+        _gate.check_matrix(source, "mean")
+        divisor = (
+            None if scale is None else _gate.positive_per_feature(scale, "scale", source.shape[1])
+        )
+        dtype = _gate.working_dtype(source.dtype)
+        means = _gate.finite_copy(source, "mean", dtype, workers, divisor)
+        if given:
+            traces = _spread.trace_of(given[0], spreads[given[0]], means, divisor, workers)
+        else:
+            traces = np.zeros(len(means), dtype)
+        self._adopt(_fields(means, traces, _gate.as_labels(labels, len(means))), {"scale": divisor})
+
+    @classmethod
+    def _from_moments(
+        cls,
+        mean: Array,
+        trace: Array,
+        scale: Array | None,
+        labels: Array | None = None,
+        count: Array | None = None,
+    ) -> Self:
+        """Adopt arrays that are checked, scaled, C-ordered and of one dtype."""
+        return cls._assemble(_fields(mean, trace, labels, count), {"scale": scale})
+
+    @classmethod
+    def from_objects(
+        cls, objects: Iterable[Any], *, scale: ArrayLike | None = None, labels: Any = None
+    ) -> Self:
+        """Summarise distributions by their exact moments.
+
+        Parameters
+        ----------
+        objects : iterable
+            Anything in `dissim.shapes`, SciPy frozen distributions and fitted scikit-learn
+            ``GaussianMixture`` models, all of one dimension and treated as independent.
+        scale, labels
+            As for `Uncertain`.
+
+        Examples
+        --------
+        >>> import dissim, scipy.stats
+        >>> dissim.Uncertain.from_objects([scipy.stats.norm(0, 2), scipy.stats.poisson(3)]).trace
+        array([4., 3.])
+        """
+        from dissim._objects import object_moments
+
+        mean, var = object_moments(objects)
+        return cls(mean, var=var, scale=scale, labels=labels)
+
+    @property
+    def mean(self) -> Array:
+        """The means, (n, d), divided by `scale` if there is one."""
+        mean: Array = self._fields["mean"]
+        return mean
+
+    @property
+    def trace(self) -> Array:
+        """The variances summed over the features, (n,), after any scaling."""
+        trace: Array = self._fields["trace"]
+        return trace
+
+    @property
+    def count(self) -> Array | None:
+        """How many samples each object was made from, or None if it was not."""
+        count: Array | None = self._fields["count"]
+        return count
+
+    @property
+    def scale(self) -> Array | None:
+        """What each feature was divided by, or None."""
+        scale: Array | None = self._settings["scale"]
+        return scale
+
+    def _prepare(self) -> None:
+        mean, scale = self.mean, self.scale
+        self._rows = Rows("expected", mean, self.trace)
+        self._dtype, self._shape = mean.dtype, (len(mean), mean.shape[1])
+        self._key = (Uncertain, mean.dtype, mean.shape[1], id(scale))
+
+    def _like(self, array: Any, name: str, workers: int | None = None) -> Self:
+        source = _gate.as_numbers(array, name)
+        if source.ndim == 1:
+            features = self._shape[1]
+            source = source.reshape((-1, features) if features == 1 or not source.size else (1, -1))
+        self._check_plain_rows(source, name)
+        mean = _gate.finite_copy(source, name, self._dtype, workers, self.scale)
+        return self._from_moments(mean, np.zeros(len(mean), self._dtype), self.scale)
+
+    def _check_same_settings(self, other: Self, names: tuple[str, str]) -> None:
+        check_same_scale(self.scale, other.scale, names)
+
+    def _as_dtype(self, dtype: np.dtype[Any]) -> Self:
+        wider = {"mean": self.mean.astype(dtype), "trace": self.trace.astype(dtype)}
+        return self._assemble(self._fields | wider, self._settings)
+
+    def _details(self) -> list[str]:
+        return [] if self.scale is None else ["scaled"]
+
+
+def _fields(
+    mean: Array, trace: Array, labels: Array | None, count: Array | None = None
+) -> dict[str, Any]:
+    return {"mean": mean, "trace": trace, "count": count, "labels": labels}
+
+
+def check_same_scale(first: Array | None, second: Array | None, names: tuple[str, str]) -> None:
+    if np.any((1 if first is None else first) != (1 if second is None else second)):
+        raise ValueError(
+            f"{names[0]} and {names[1]} have different scales, so their units differ; "
+            "build both with the same scale="
+        )
