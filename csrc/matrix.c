@@ -11,6 +11,8 @@
 
 #define SLAB_BYTES (256 * 1024)
 #define BLOCK_LINES 576
+/* How many tiles ahead the output is fetched. */
+#define AHEAD 2
 /* Rows longer than a chunk keep a running total for each pair of the block. */
 #define TOTALS_BYTES (3 * 1024 * 1024)
 
@@ -65,86 +67,101 @@ NOINLINE void accumulate_dual_differences(const real *left, const real *right, i
     tile_accumulate(STEP_DUAL_DIFFERENCE, left, right, count, run, is_first, totals);
 }
 
-/* Stores the columns of row i's part of a tile that the sink wants, redoing the doubtful ones. */
-NOINLINE void store_carefully(const sweep *s, int64_t i, int64_t j, int64_t right, const real *values,
-                              const real *imaginary, uint32_t doubtful) {
+typedef void accumulator(const real *, const real *, int64_t, int64_t, bool, real *);
+static accumulator *const accumulators[] = {
+    [STEP_PRODUCT] = accumulate_products,
+    [STEP_DIFFERENCE] = accumulate_differences,
+    [STEP_DUAL_DIFFERENCE] = accumulate_dual_differences,
+};
+
+/* Copies out what the sink wants of a tile that an edge or the diagonal cuts. A complex value's
+ * imaginary part lies a line below its real part. */
+NOINLINE void store_cut_tile(const sweep *s, dissim_block tile, const real *values) {
     const dissim_pairs *pairs = &s->plan->pairs;
-    int64_t from = larger(sink_first_column(s->sink, i) - j, 0), to = smaller(right - j, TILE_COLS);
-    int64_t row = sink_row(pairs, s->sink, i), parts = result_parts(pairs);
-    real *out = s->sink->out;
-    if (parts == 2)
-        for (int64_t c = from; c < to; c++)
-            out[row + 2 * (j + c)] = values[c], out[row + 2 * (j + c) + 1] = imaginary[c];
-    else
-        for (int64_t c = from; c < to; c++) out[row + j + c] = values[c];
-    for (; doubtful; doubtful &= doubtful - 1) {
-        int c = lowest_bit(doubtful);
-        if (c >= from && c < to) KERNEL(pair)(pairs, i, j + c, out + (row + (j + c) * parts));
+    int parts = result_parts(pairs);
+    for (int64_t i = tile.top; i < tile.bottom; i++, values += lines_per_row(s->plan) * TILE_COLS) {
+        real *out = (real *)s->sink->out + (sink_row(pairs, s->sink, i) + tile.left * parts);
+        int64_t from = larger(sink_first_column(s->sink, i) - tile.left, 0);
+        if (parts == 2)
+            for (int64_t c = from; c < tile.right - tile.left; c++)
+                out[2 * c] = values[c], out[2 * c + 1] = values[TILE_COLS + c];
+        else
+            for (int64_t c = from; c < tile.right - tile.left; c++) out[c] = values[c];
     }
+}
+
+NOINLINE void repair_tile(const sweep *s, dissim_block tile, const uint32_t *doubtful) {
+    const dissim_pairs *pairs = &s->plan->pairs;
+    int parts = result_parts(pairs);
+    for (int64_t i = tile.top; i < tile.bottom; i++)
+        for (uint32_t bits = *doubtful++; bits; bits &= bits - 1) {
+            int64_t j = tile.left + lowest_bit(bits);
+            if (j >= sink_first_column(s->sink, i) && j < tile.right)
+                KERNEL(pair)(pairs, i, j, (real *)s->sink->out + (sink_row(pairs, s->sink, i) + j * parts));
+        }
 }
 
 /* One strip of rows against the packed slab. */
 INLINE void sweep_strip(epilogue kind, dissim_form form, const sweep *s, dissim_block strip,
                         const real *left, real *totals) {
     const dissim_plan *plan = s->plan;
-    const dissim_pairs *pairs = &plan->pairs;
-    const int lines = kind == ANGLE_FROM_COMPLEX_PRODUCT ? 2 : 1;
+    const int lines = kind == ANGLE_FROM_COMPLEX_PRODUCT ? 2 : 1, rows = TILE_ROWS / lines;
     const int parts = lines == 2 && form == FORM_COS ? 2 : 1;
-    const int rows = (int)(strip.bottom - strip.top);
-    const int64_t panel_size = s->features * planes(plan) * TILE_COLS;
+    const int64_t features = s->features, panel_size = features * planes(plan) * TILE_COLS;
+    const int64_t run = plan->run;
+    const bool is_first = s->is_first, is_last = s->is_last;
+    const real *const slab_norms = s->norms, *const slab_traces = s->traces;
     const vec doubt = v_set((real)plan->doubt);
-    const tile_step step = step_of(plan);
-    real *const out = s->sink->out;
+    accumulator *const accumulate = accumulators[step_of(plan)];
 
-    int64_t offsets[TILE_ROWS];
-    real norms[TILE_ROWS], traces[TILE_ROWS];
+    /* Rows beyond a short strip repeat its last, and are never stored. */
+    real *out[TILE_ROWS], norms[TILE_ROWS], traces[TILE_ROWS];
     for (int r = 0; r < rows; r++) {
-        offsets[r] = sink_row(pairs, s->sink, strip.top + r);
-        norms[r] = plan->a.norms ? ((const real *)plan->a.norms)[strip.top + r] : 0;
-        traces[r] = trace_of(&pairs->a, strip.top + r);
+        int64_t i = smaller(strip.top + r, strip.bottom - 1);
+        out[r] = (real *)s->sink->out + (sink_row(&plan->pairs, s->sink, i) + strip.left * parts);
+        norms[r] = plan->a.norms ? ((const real *)plan->a.norms)[i] : 0;
+        traces[r] = trace_of(&plan->pairs.a, i);
     }
-    int64_t skipped = larger(sink_first_column(s->sink, strip.top) - strip.left, 0) / TILE_COLS;
-    int64_t all_rows_wanted = sink_first_column(s->sink, strip.bottom - 1);
+    const int64_t cols = strip.right - strip.left;
+    const int64_t skipped = larger(sink_first_column(s->sink, strip.top) - strip.left, 0) / TILE_COLS;
+    const bool is_plain = strip.bottom - strip.top == rows && parts == 1;
+    const int64_t whole_from = is_plain ? sink_first_column(s->sink, strip.bottom - 1) - strip.left : cols;
 
-    for (int64_t c = skipped * TILE_COLS, j; (j = strip.left + c) < strip.right; c += TILE_COLS) {
-        const real *right = s->right + c / TILE_COLS * panel_size;
+    const real *right = s->right + skipped * panel_size;
+    for (int64_t c = skipped * TILE_COLS; c < cols; c += TILE_COLS, right += panel_size) {
         real *sums = totals ? totals + c * TILE_ROWS : s->totals;
-        bool is_whole = j >= all_rows_wanted && j + TILE_COLS <= strip.right;
         if (totals)
             UNROLL for (int k = 0; k < TILE_SIZE; k += LINE_REALS) prefetch(sums + TILE_SIZE + k);
-        if (s->is_last && is_whole)
-            for (int r = 0; r < rows; r++)
+        if (is_last)
+            UNROLL for (int r = 0; r < rows; r++)
                 UNROLL for (int k = 0; k < TILE_COLS * parts; k += LINE_REALS)
-                    prefetch(out + (offsets[r] + (j + TILE_COLS) * parts + k));
+                    prefetch(out[r] + (c + AHEAD * TILE_COLS) * parts + k);
+        accumulate(left, right, features, run, is_first, sums);
+        if (!is_last) continue;
 
-        if (step == STEP_PRODUCT)
-            accumulate_products(left, right, s->features, plan->run, s->is_first, sums);
-        else if (step == STEP_DIFFERENCE)
-            accumulate_differences(left, right, s->features, plan->run, s->is_first, sums);
-        else
-            accumulate_dual_differences(left, right, s->features, plan->run, s->is_first, sums);
-        if (!s->is_last) continue;
-
-        for (int r = 0; r < rows; r++) {
-            real *line = sums + r * lines * TILE_COLS;
-            vec values[TILE_VECS];
-            uint32_t doubtful = 0;
+        const bool is_whole = c >= whole_from && c + TILE_COLS <= cols;
+        vec col_norms[TILE_VECS], col_traces[TILE_VECS];
+        UNROLL for (int v = 0; v < TILE_VECS; v++) {
+            col_norms[v] = v_load(slab_norms + c + v * LANES);
+            col_traces[v] = v_load(slab_traces + c + v * LANES);
+        }
+        uint32_t doubtful[TILE_ROWS], any = 0;
+        UNROLL for (int r = 0; r < rows; r++) {
+            real *line = sums + r * lines * TILE_COLS, *to = is_whole ? out[r] + c : line;
+            vec norm = v_set(norms[r]), trace = v_set(traces[r]);
+            doubtful[r] = 0;
             UNROLL for (int v = 0; v < TILE_VECS; v++) {
                 uint32_t lanes;
-                int64_t at = c + v * LANES;
-                values[v] = finish(kind, form, line + v * LANES,
-                                   v_add(v_set(norms[r]), v_load(s->norms + at)),
-                                   v_add(v_set(traces[r]), v_load(s->traces + at)), doubt, &lanes);
-                doubtful |= lanes << (v * LANES);
+                v_store(to + v * LANES, finish(kind, form, line + v * LANES, v_add(norm, col_norms[v]),
+                                               v_add(trace, col_traces[v]), doubt, &lanes));
+                doubtful[r] |= lanes << (v * LANES);
             }
-            if (is_whole && !doubtful && parts == 1) {
-                UNROLL for (int v = 0; v < TILE_VECS; v++)
-                    v_store(out + (offsets[r] + j + v * LANES), values[v]);
-            } else {
-                UNROLL for (int v = 0; v < TILE_VECS; v++) v_store(line + v * LANES, values[v]);
-                store_carefully(s, strip.top + r, j, strip.right, line, line + TILE_COLS, doubtful);
-            }
+            any |= doubtful[r];
         }
+        if (is_whole && !any) continue;
+        dissim_block tile = {strip.top, strip.bottom, strip.left + c, strip.left + smaller(c + TILE_COLS, cols)};
+        if (!is_whole) store_cut_tile(s, tile, sums);
+        if (any) repair_tile(s, tile, doubtful);
     }
 }
 

@@ -13,6 +13,7 @@
 #define MOST_SAMPLES 512
 #define PAIRS_PER_SAMPLE 1024
 #define FEWEST_SAMPLES 16
+#define SHORTEST_RUN 64
 
 /* Up to this width, differences cost no more than a product and its check. */
 #define NARROW 8
@@ -23,24 +24,23 @@ static int64_t draw(uint64_t *state, int64_t count) {
     return (int64_t)((*state >> 16) % (uint64_t)count);
 }
 
-/* A sum of runs passes through run + width / run roundings, fewest near the square root. */
-static int64_t run_length(int64_t width) {
-    int64_t run = DISSIM_BITS == 64 ? CHUNK : 64;
-    while (run < CHUNK && 2 * run * run < width) run *= 2;
-    return run;
+/* The error of a tile's sum, as a share of the sum of its terms' magnitudes. A term passes
+ * through the roundings of its own run, and then one for each run. */
+static double sum_error(const dissim_pairs *pairs, int64_t run) {
+    int64_t width = pairs->a.width;
+    double runs = (double)(width / smaller(run, CHUNK / 2) + 1);
+    double roundings = fmax((double)smaller(run, width) + runs, pair_roundings(width));
+    return (roundings + OTHER_ROUNDINGS) * ROUNDOFF * (pairs->measure == MEASURE_COMPLEX ? sqrt(2) : 1);
 }
 
-/* The error of a tile's sum, as a share of the sum of its terms' magnitudes. */
-static double sum_error(const dissim_plan *plan) {
-    int64_t width = plan->pairs.a.width;
-    double tiles = (double)(smaller(plan->run, width) + width / plan->run);
-    return (fmax(tiles, pair_roundings(width) - 8) + OTHER_ROUNDINGS) * ROUNDOFF;
+/* Whether a sum's error is small enough even where nothing cancels. */
+static bool is_accurate(const dissim_pairs *pairs, int64_t run) {
+    return 2 * sum_error(pairs, run) < TOLERANCE;
 }
 
 /* docs/accuracy.md derives these thresholds. */
-static double doubt_of(const dissim_plan *plan, dissim_method method) {
-    const dissim_pairs *pairs = &plan->pairs;
-    double error = sum_error(plan) * (pairs->measure == MEASURE_COMPLEX ? sqrt(2) : 1);
+static double doubt_of(const dissim_pairs *pairs, dissim_method method, int64_t run) {
+    double error = sum_error(pairs, run);
     if (is_similarity(pairs->form)) return 4 * error;
     double allowed = (pairs->form == FORM_ROOT ? 1.9 : 0.95) * TOLERANCE;
     return (method == METHOD_DIFFERENCE ? 1 : 2) * error / allowed;
@@ -73,72 +73,86 @@ static void find_centre(dissim_plan *plan, uint64_t *state) {
     }
 }
 
-/* The share of sampled pairs that each tile method would doubt. */
-static void sample_doubts(const dissim_plan *plan, int64_t samples, uint64_t *state,
-                          double share[METHOD_PAIRWISE]) {
+/* A sampled pair's squared value, and what each tile method's error is proportional to. */
+typedef struct {
+    double value, scale[METHOD_PAIRWISE];
+} sample;
+
+static sample draw_sample(const dissim_plan *plan, uint64_t *state) {
     const dissim_pairs *pairs = &plan->pairs;
-    for (int64_t s = 0; s < samples; s++) {
-        int64_t i = draw(state, pairs->a.count), j = draw(state, pairs->b.count);
-        if (pairs->is_self && i == j) continue;
-        real sign_a = sign_towards(plan, &pairs->a, i), sign_b = sign_towards(plan, &pairs->b, j);
-        double value, scale[METHOD_PAIRWISE] = {1, 0, 0};
-        scale[METHOD_CENTRED] = norm_about_centre(plan, &pairs->a, i, sign_a) +
-                                norm_about_centre(plan, &pairs->b, j, sign_b);
-        if (pairs->measure == MEASURE_EXPECTED) {
-            value = squared_distance(row_of(&pairs->a, i), row_of(&pairs->b, j), pairs->a.width);
-        } else {
-            pair_angle angle = KERNEL(angle)(pairs, i, j);
-            value = angle.sine2;
-            scale[METHOD_DIFFERENCE] = 2 - 2 * sign_a * sign_b * angle.re;
-        }
-        for (int method = 0; method < METHOD_PAIRWISE; method++) {
-            bool is_exact = method == METHOD_DIFFERENCE && scale[method] == 0;
-            if (!is_exact && !(value > doubt_of(plan, method) * scale[method]))
-                share[method] += 1 / (double)samples;
-        }
+    int64_t i = draw(state, pairs->a.count), j = draw(state, pairs->b.count);
+    if (pairs->is_self && i == j) j = (i + 1) % pairs->b.count;
+    real sign_a = sign_towards(plan, &pairs->a, i), sign_b = sign_towards(plan, &pairs->b, j);
+    sample pair = {.scale = {[METHOD_PRODUCT] = 1}};
+    pair.scale[METHOD_CENTRED] = norm_about_centre(plan, &pairs->a, i, sign_a) +
+                                 norm_about_centre(plan, &pairs->b, j, sign_b);
+    if (pairs->measure == MEASURE_EXPECTED) {
+        pair.value = squared_distance(row_of(&pairs->a, i), row_of(&pairs->b, j), pairs->a.width);
+    } else {
+        pair_angle angle = KERNEL(angle)(pairs, i, j);
+        pair.value = angle.sine2;
+        pair.scale[METHOD_DIFFERENCE] = 2 - 2 * sign_a * sign_b * angle.re;
     }
+    return pair;
 }
 
-static dissim_method cheapest_by_sampling(dissim_plan *plan, int64_t samples) {
-    const dissim_pairs *pairs = &plan->pairs;
+/* Cycles per pair, as roughly measured. */
+static double cost_of(const dissim_pairs *pairs, dissim_method method, int64_t run,
+                      const sample *samples, int count) {
+    bool has_duals = pairs->a.duals != NULL;
+    if (!is_accurate(pairs, run) || (method == METHOD_CENTRED && has_duals) ||
+        (method == METHOD_PRODUCT && pairs->measure == MEASURE_EXPECTED))
+        return INFINITY;
+    double doubt = doubt_of(pairs, method, run), doubtful = 0;
+    for (int s = 0; s < count; s++) {
+        double scale = samples[s].scale[method];
+        bool is_exact = method == METHOD_DIFFERENCE && scale == 0;
+        doubtful += !is_exact && !(samples[s].value > doubt * scale);
+    }
+    double vectors = (double)pairs->a.width / LANES;
+    double cost = vectors / 2 * (1 + 2.5 / (double)run);
+    if (method == METHOD_CENTRED) cost = 1.02 * cost + 0.2;
+    if (method == METHOD_DIFFERENCE) cost = (has_duals ? 2.5 : 1.35) * cost + 0.1;
+    return cost + doubtful / count * (60 + (has_duals ? 6 : 3) * vectors);
+}
+
+static void choose_by_sampling(dissim_plan *plan, int count) {
     uint64_t state = 0;
-    double share[METHOD_PAIRWISE] = {0, 0, 0};
+    sample samples[MOST_SAMPLES];
     find_centre(plan, &state);
-    sample_doubts(plan, samples, &state, share);
-
-    /* Measured cycles per pair, roughly. */
-    double vectors = (double)pairs->a.width / LANES, product = vectors / 2;
-    double repair = 60 + (pairs->a.duals ? 6 : 3) * vectors;
-    double cost[METHOD_PAIRWISE] = {product, 1.03 * product + 0.2,
-                                    (pairs->a.duals ? 2.5 : 1.35) * product + 0.1};
-    if (pairs->measure == MEASURE_EXPECTED) cost[METHOD_PRODUCT] = INFINITY;
-    if (pairs->a.duals) cost[METHOD_CENTRED] = INFINITY;
-    dissim_method best = METHOD_DIFFERENCE;
-    for (int method = 0; method < METHOD_PAIRWISE; method++)
-        if (cost[method] + share[method] * repair < cost[best] + share[best] * repair) best = method;
-    return best;
+    for (int s = 0; s < count; s++) samples[s] = draw_sample(plan, &state);
+    double least = INFINITY;
+    for (int64_t run = CHUNK; run >= SHORTEST_RUN; run /= 2)
+        for (int method = 0; method < METHOD_PAIRWISE; method++) {
+            double cost = cost_of(&plan->pairs, method, run, samples, count);
+            if (cost < least) least = cost, plan->method = method, plan->run = run;
+        }
 }
 
-static dissim_method choose_method(dissim_plan *plan) {
+static void choose(dissim_plan *plan) {
     const dissim_pairs *pairs = &plan->pairs;
     int64_t width = pairs->a.width, thinner = smaller(pairs->a.count, pairs->b.count);
-    if (pairs->form == FORM_DOT) return METHOD_PRODUCT;
-    if (2 * sum_error(plan) > TOLERANCE) return METHOD_PAIRWISE;
-    if (thinner == 0 || (thinner <= 3 && width >= 16 * thinner)) return METHOD_PAIRWISE;
-    if (is_similarity(pairs->form) || pairs->measure == MEASURE_COMPLEX) return METHOD_PRODUCT;
-
     bool is_expected = pairs->measure == MEASURE_EXPECTED;
-    if (is_expected && (width <= NARROW || thinner < 48)) return METHOD_DIFFERENCE;
+    plan->method = is_expected ? METHOD_DIFFERENCE : METHOD_PRODUCT;
+    plan->run = CHUNK;
+    if (pairs->form == FORM_DOT && width > 0) return;
+    if (width == 0 || thinner == 0 || (thinner <= 3 && width >= 16 * thinner) ||
+        !is_accurate(pairs, CHUNK)) {
+        plan->method = METHOD_PAIRWISE;
+        return;
+    }
+    if (is_similarity(pairs->form) || (is_expected && (width <= NARROW || thinner < 48))) return;
     double affordable = (double)pairs->a.count * (double)pairs->b.count / PAIRS_PER_SAMPLE;
-    if (affordable < FEWEST_SAMPLES) return is_expected ? METHOD_DIFFERENCE : METHOD_PRODUCT;
-    return cheapest_by_sampling(plan, (int64_t)fmin(affordable, MOST_SAMPLES));
+    if (affordable >= FEWEST_SAMPLES && pairs->measure != MEASURE_COMPLEX)
+        choose_by_sampling(plan, (int)fmin(affordable, MOST_SAMPLES));
+    else
+        while (plan->run > 2 * SHORTEST_RUN && plan->run * plan->run > 2 * width) plan->run /= 2;
 }
 
 /* Completes a plan whose pairs and centre are set. The caller then provides the surveys. */
 void KERNEL(plan)(dissim_plan *plan) {
-    plan->run = run_length(plan->pairs.a.width);
-    plan->method = choose_method(plan);
-    plan->doubt = doubt_of(plan, plan->method);
+    choose(plan);
+    plan->doubt = doubt_of(&plan->pairs, plan->method, plan->run);
     plan->needs_norms = plan->method == METHOD_CENTRED;
     plan->needs_signs = plan->pairs.measure == MEASURE_REAL &&
                         (plan->method == METHOD_CENTRED || plan->method == METHOD_DIFFERENCE);

@@ -1,7 +1,7 @@
 #include "sink.h"
 
 /* Columns mirrored at a time: enough to use whole cache lines of the rows that they cross. */
-#define BAND (2 * LINE_REALS)
+#define BAND 16
 
 static void mirror_entries(const dissim_sink *sink, int parts, dissim_block block) {
     real *out = sink->out;
@@ -19,8 +19,14 @@ static void mirror(const dissim_sink *sink, int parts, dissim_block block) {
     for (int64_t j = larger(block.left, block.top); j < block.right; j += BAND) {
         int64_t right = smaller(j + BAND, block.right);
         int64_t plain = parts == 1 ? smaller(block.bottom, j) : block.top;
-        KERNEL(transpose)(out + block.top * sink->stride + j, sink->stride, plain - block.top,
-                          right - j, out + j * sink->stride + block.top, sink->stride);
+        for (int64_t i = block.top; i < plain; i += BAND) {
+            const real *from = out + i * sink->stride + j;
+            real *to = out + j * sink->stride + i;
+            /* The hardware cannot guess the jump to the next band's rows. */
+            UNROLL for (int r = BAND; r < 2 * BAND; r++)
+                UNROLL for (int k = 0; k < BAND; k += LINE_REALS) prefetch(to + r * sink->stride + k);
+            KERNEL(transpose)(from, sink->stride, smaller(BAND, plain - i), right - j, to, sink->stride);
+        }
         mirror_entries(sink, parts, (dissim_block){plain, block.bottom, j, right});
     }
 }

@@ -23,8 +23,9 @@ typedef enum {
 
 typedef struct { vec at[TILE_ROWS][TILE_VECS]; } tile;
 
-INLINE void tile_add_feature(tile_step step, const real *left, const real *right, int64_t count,
-                             tile *sums) {
+/* Adds one feature's terms to the sums, or starts the sums with them. */
+INLINE void tile_add_feature(tile_step step, bool starts, const real *left, const real *right,
+                             int64_t count, tile *sums) {
     vec b[TILE_VECS];
     UNROLL for (int v = 0; v < TILE_VECS; v++) b[v] = v_load(right + v * LANES);
     UNROLL for (int r = 0; r < TILE_ROWS; r++) {
@@ -35,25 +36,29 @@ INLINE void tile_add_feature(tile_step step, const real *left, const real *right
             if (step == STEP_DUAL_DIFFERENCE)
                 y = v_sub(v_set(left[r * LEFT_STRIDE + count]),
                           v_load(right + count * TILE_COLS + v * LANES));
-            sums->at[r][v] = v_fma(x, y, sums->at[r][v]);
+            sums->at[r][v] = starts ? v_mul(x, y) : v_fma(x, y, sums->at[r][v]);
         }
     }
 }
 
-/* Sums `count` features, `run` at a time, into TILE_SIZE reals, which start from zero if
+/* Sums `count` >= 1 features, `run` at a time, into TILE_SIZE reals, which start from zero if
  * `is_first`. Short runs keep the rounding error of a long row small. */
 INLINE void tile_accumulate(tile_step step, const real *left, const real *right, int64_t count,
                             int64_t run, bool is_first, real *totals) {
-    int64_t k = 0;
+    const real *end = left + count;
     do {
         tile sums;
-        UNROLL for (int r = 0; r < TILE_ROWS; r++)
-            UNROLL for (int v = 0; v < TILE_VECS; v++) sums.at[r][v] = v_zero();
-        int64_t stop = smaller(k + run, count);
-        for (; k + 4 <= stop; k += 4)
-            UNROLL for (int u = 0; u < 4; u++)
-                tile_add_feature(step, left + k + u, right + (k + u) * TILE_COLS, count, &sums);
-        for (; k < stop; k++) tile_add_feature(step, left + k, right + k * TILE_COLS, count, &sums);
+        const real *stop = left + smaller(run, end - left);
+        tile_add_feature(step, true, left++, right, count, &sums);
+        right += TILE_COLS;
+        for (; left + 2 <= stop; left += 2, right += 2 * TILE_COLS) {
+            tile_add_feature(step, false, left, right, count, &sums);
+            tile_add_feature(step, false, left + 1, right + TILE_COLS, count, &sums);
+        }
+        if (left < stop) {
+            tile_add_feature(step, false, left++, right, count, &sums);
+            right += TILE_COLS;
+        }
         if (!is_first)
             UNROLL for (int r = 0; r < TILE_ROWS; r++)
                 UNROLL for (int v = 0; v < TILE_VECS; v++)
@@ -62,5 +67,5 @@ INLINE void tile_accumulate(tile_step step, const real *left, const real *right,
             UNROLL for (int v = 0; v < TILE_VECS; v++)
                 v_store(totals + r * TILE_COLS + v * LANES, sums.at[r][v]);
         is_first = false;
-    } while (k < count);
+    } while (left < end);
 }

@@ -11,8 +11,9 @@ import numpy as np
 
 from dissim._types import Array
 
-# Anything smaller fits on every machine, and is not worth the check.
-_SMALL = 1 << 24
+# Anything smaller fits on every machine, and often reuses memory that is mapped already.
+_LARGE = 1 << 25
+_HUGE_PAGE = 1 << 21
 
 
 @functools.cache
@@ -34,15 +35,19 @@ def check_fits(size: int, what: str, cure: str) -> None:
 def output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Any) -> Array:
     """A new array for a result, or `out` once it is known to be safe to write the result to."""
     if out is None:
-        count = math.prod(shape)
-        if count > _SMALL:
-            check_fits(
-                count * dtype.itemsize,
-                f"a {dtype} result of shape {shape}",
-                "use knn or within to search, blocks to go through it a part at a time, "
-                "or out= with a memmap",
-            )
-        return np.empty(shape, dtype)
+        size = math.prod(shape) * dtype.itemsize
+        if size < _LARGE:
+            return np.empty(shape, dtype)
+        check_fits(
+            size,
+            f"a {dtype} result of shape {shape}",
+            "use knn or within to search, blocks to go through it a part at a time, "
+            "or out= with a memmap",
+        )
+        # Ends that share a huge page with other memory would be faulted in 4 kB at a time.
+        memory = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
+        start = -memory.ctypes.data % _HUGE_PAGE
+        return memory[start : start + size].view(dtype).reshape(shape)
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array or memmap, not {type(out).__name__}")
     if out.shape != shape or out.dtype != dtype:

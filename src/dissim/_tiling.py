@@ -96,4 +96,7 @@ def _divide(
         for top, left in itertools.product(rows[::height], range(0, cols, width))
         if layout == "matrix" or left + width > top
     ]
+    if layout == "mirrored":
+        # From the bottom up, the rows that a block is mirrored to have been touched already.
+        blocks.reverse()
     return blocks, height, width
