@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 from sklearn.mixture import GaussianMixture
 
-from dissim import reference
+from dissim import Uncertain, reference
 from dissim.distribution import squared_distance
 from dissim.shapes import Ball, Box, Discrete, Gaussian, Mixture, Segment
 
@@ -278,6 +278,8 @@ def test_sampling_is_seeded():
         (lambda: squared_distance(Ball(0, 1), stats.cauchy()), ValueError, r"b \(cauchy\)"),
         (lambda: squared_distance([1, 2], Ball(0, 1)), TypeError, "Discrete"),
         (lambda: squared_distance(Ball(0, 1), Ball(0, 1), samples=0), ValueError, "samples"),
+        (lambda: squared_distance(Uncertain([0]), Ball(0, 1)), TypeError, "a is an Uncertain"),
+        (lambda: squared_distance(*[Discrete(np.arange(1e6))] * 2), MemoryError, "use fewer"),
         (lambda: from_origin(Gaussian(1e200, 1)), ValueError, "overflows"),
         (lambda: from_origin(Gaussian(0, 1)).cdf([1, np.nan]), ValueError, "s row 1"),
         (lambda: from_origin(Gaussian(0, 1)).ppf(95), ValueError, "q is not a probability"),

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
+from dissim import Uncertain
 from dissim._objects import as_shape, object_moments
 from dissim.shapes import Ball, Box
 
@@ -106,7 +107,12 @@ def test_kinds_can_be_mixed_and_come_from_a_generator():
 
 
 def test_no_objects():
-    assert [len(part) for part in object_moments([])] == [0, 0]
+    assert len(Uncertain.from_objects([])) == 0
+
+
+def test_scale_divides_each_features_variance():
+    U = Uncertain.from_objects([stats.multivariate_normal([4, 3], COV)], scale=[2, 1], labels=["a"])
+    assert (U.mean.tolist(), U.trace.tolist(), U.labels.tolist()) == ([[2, 3]], [1.5], ["a"])
 
 
 @pytest.mark.parametrize(

@@ -164,6 +164,7 @@ def test_bad_samples(method, y, message):
         (lambda: reference.grid_from_samples([1, 9], 2.5), TypeError, "cells must be"),
         (lambda: reference.grid_from_samples([1, 9], [2, 2]), ValueError, "cells must be"),
         (lambda: reference.grid_from_density(np.zeros_like, 0, 1, 3), ValueError, "all zero"),
+        (lambda: reference.grid_from_density(sum, [0] * 12, [1] * 12, 10), MemoryError, "cells"),
         (lambda: reference.sine([0, 0], [1, 0]), ValueError, "u is zero"),
         (lambda: reference.sine([1, 0], [0, 1], inner=[1, -1]), ValueError, "positive definite"),
     ],

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+import dissim
 from dissim import reference
 from dissim.shapes import Ball, Box, Discrete, Gaussian, Mixture, Segment
 
@@ -29,6 +30,29 @@ THIN = {
     "nested mixture": Mixture([Mixture([Ball(0, 1), Discrete([5])]), Gaussian(-3, 2)], [2, 1]),
 }
 ALL = SOLID | THIN | {"7-ball": Ball(np.arange(7), 3)}
+
+
+ORIGIN, AWAY = [0, 0, 0], [3, 4, 0]  # c = 5
+FLOOR, WALL = [[1, 0, 0], [0, 1, 0]], [[1, 1, 0], [0, 0, 1]]
+ANALYTIC = {
+    # The foot of the perpendicular is a = 1 and b = 3 from the ends, and c = 2 from the point.
+    "point, line": (Discrete([[0, 2]]), Segment([-1, 0], [3, 0]), 2**2 + (1 - 3 + 9) / 3),
+    "point, circle": (Discrete([ORIGIN]), Ball(AWAY, 2, WALL), 25 + 2**2 / 2),
+    "point, sphere": (Discrete([ORIGIN]), Ball(AWAY, 2), 25 + 3 * 2**2 / 5),
+    "two lines": (Segment([0, 0, -2], [0, 0, 2]), Segment([0, 4, 0], [6, 4, 0]), 25 + (4 + 9) / 3),
+    "two circles": (Ball(ORIGIN, 2, FLOOR), Ball(AWAY, 3, WALL), 25 + (4 + 9) / 2),
+    "two spheres": (Ball(ORIGIN, 2), Ball(AWAY, 3), 25 + 3 * (4 + 9) / 5),
+    "circle, sphere": (Ball(ORIGIN, 2, WALL), Ball(AWAY, 3), 25 + 4 / 2 + 3 * 9 / 5),
+    "two gaussians": (Gaussian([0, 0], [[2, 1], [1, 3]]), Gaussian([3, 4], [1, 6]), 25 + 5 + 7),
+}
+
+
+@pytest.mark.parametrize("name", ANALYTIC)
+def test_the_papers_analytic_cases(name):
+    a, b, formula = ANALYTIC[name]
+    assert_allclose(dissim.pdist(dissim.Uncertain.from_objects([a, b])), [formula], rtol=1e-14)
+    squares = ((a.sample(100_000, 0) - b.sample(100_000, 1)) ** 2).sum(axis=1)
+    assert abs(squares.mean() - formula) < 4 * stats.sem(squares)
 
 
 @pytest.mark.parametrize("name", ALL)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from . import _parameters as check
-from ._parameters import Floats
-from .shapes import Discrete, Gaussian, Mixture, Shape
+from dissim import _parameters as check
+from dissim._parameters import Floats
+from dissim.shapes import Discrete, Gaussian, Mixture, Shape
 
 Draw = Callable[[int, np.random.Generator], Any]
 

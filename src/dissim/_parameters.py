@@ -1,4 +1,4 @@
-"""Checks of the small float64 parameters that shapes, references and bounds take."""
+"""The gate, applied to the small float64 parameters of shapes, references and bounds."""
 
 import operator
 from typing import Any
@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dissim import _gate
+
 Floats = NDArray[np.float64]
 
 
 def finite(values: ArrayLike, name: str) -> Floats:
     """Return a read-only float64 copy of real, finite, unmasked values."""
-    raw: Any = np.ma.asarray(values)
-    if raw.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, not {raw.dtype}")
-    array: Floats = np.array(raw.astype(np.float64).filled(np.nan), order="C")
-    require(np.isfinite(array), name, "is NaN, infinite or masked; drop or fill it")
+    source = _gate.as_numbers(values, name)
+    array = np.array(source, np.float64, order="C")
+    bad = ~np.isfinite(array)
+    if bad.any():
+        _gate.refuse_nonfinite(np.atleast_1d(source), _gate.first_row(bad), name, array.dtype)
     array.flags.writeable = False
     return array
 
@@ -23,7 +25,7 @@ def finite(values: ArrayLike, name: str) -> Floats:
 def require(good: NDArray[np.bool_] | np.bool_, name: str, fault: str) -> None:
     """Name the first row in which `good` is false."""
     if not good.all():
-        place = f" row {np.argwhere(~good)[0, 0]}" if good.ndim else ""
+        place = f" row {_gate.first_row(np.asarray(~good))}" if good.ndim else ""
         raise ValueError(f"{name}{place} {fault}")
 
 

@@ -18,15 +18,17 @@ from numpy.typing import ArrayLike
 from scipy.cluster.vq import vq
 from scipy.spatial.distance import cdist
 
-from . import _parameters as check
-from ._parameters import Floats
-from .shapes import Box, Discrete, Seed, Shape
+from dissim import _memory
+from dissim import _parameters as check
+from dissim._parameters import Floats
+from dissim.shapes import Box, Discrete, Seed, Shape
 
 __all__ = ["asg", "dm", "gaps", "grid_from_density", "grid_from_samples", "pgm", "prs", "sine"]
 
 Metric = str | Callable[..., float]
 
 _BLOCK = 512
+_GRID_COPIES = 5
 _LLOYD_ITERATIONS = 100
 # SciPy would estimate these parameters afresh from each block of points.
 _FITTED_PARAMETERS = {
@@ -188,6 +190,11 @@ def grid_from_density(
     """
     box = Box(low, high)
     counts = _cell_counts(cells, len(box.low))
+    _memory.check_fits(
+        math.prod(counts) * len(counts) * 8 * _GRID_COPIES,
+        f"a grid of {math.prod(counts):,} cells",
+        "use fewer cells, or grid_from_samples, which keeps only the occupied ones",
+    )
     centers = _cell_centers(box, counts, np.indices(counts).reshape(len(counts), -1).T)
     density = np.ravel((pdf.pdf if hasattr(pdf, "pdf") else pdf)(centers))
     return Discrete(centers, check.probabilities(density, len(centers), "the values of pdf"))

@@ -24,8 +24,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _parameters as check
-from ._parameters import Floats
+from dissim import _parameters as check
+from dissim._parameters import Floats
 
 __all__ = ["Ball", "Box", "Discrete", "Gaussian", "Mixture", "Segment", "Shape"]
 

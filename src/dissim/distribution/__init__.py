@@ -13,18 +13,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .. import _parameters as check
-from .._objects import Foreign, as_shape
-from .._parameters import Floats
-from ..shapes import Discrete, Gaussian, Mixture, Seed, Shape
-from ._law import Law
-from ._quadratic import Quadratics
+from dissim import _memory
+from dissim import _parameters as check
+from dissim._objects import Foreign, as_shape
+from dissim._parameters import Floats
+from dissim._uncertain import Uncertain
+from dissim.distribution._law import Law
+from dissim.distribution._quadratic import Quadratics
+from dissim.shapes import Discrete, Gaussian, Mixture, Seed, Shape
 
 __all__ = ["Law", "squared_distance"]
 
 _INTEGRATION_ERROR = 1e-8
 _SAMPLING_RISK = 1e-3
 _VALUES_PER_DRAW = 1 << 20
+# Peak working memory for one pair of components.
+_BYTES_PER_ATOM, _BYTES_PER_FEATURE = 130, 350
 
 
 def squared_distance(a: Any, b: Any, *, samples: int = 250_000, rng: Seed = 0) -> Law:
@@ -75,7 +79,7 @@ def squared_distance(a: Any, b: Any, *, samples: int = 250_000, rng: Seed = 0) -
 
 
 def _shape(item: Any, name: str) -> Shape:
-    if type(item).__name__ == "Uncertain":
+    if isinstance(item, Uncertain):
         raise TypeError(
             f"{name} is an Uncertain, whose means and traces do not fix any probability; pass "
             "shapes.Gaussian(mean, cov) or shapes.Discrete(samples) instead"
@@ -133,6 +137,13 @@ def _joint_spread(a: Floats, b: Floats) -> Floats:
 
 
 def _enumerated(mean: float, left: list[_Cloud], right: list[_Cloud]) -> Law:
+    pairs = math.prod(sum(len(cloud.weights) for cloud in side) for side in (left, right))
+    blurred = any(cloud.spread.any() for cloud in left + right)
+    _memory.check_fits(
+        pairs * (_BYTES_PER_ATOM + blurred * _BYTES_PER_FEATURE * left[0].centers.shape[1]),
+        f"the law of {pairs:,} pairs of components",
+        "use fewer, such as shapes.Discrete(shape.sample(1000))",
+    )
     values, weights, smooth = [np.empty(0)], [np.empty(0)], []
     for a, b in itertools.product(left, right):
         weight = np.outer(a.weights, b.weights).ravel()

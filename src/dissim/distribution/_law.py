@@ -5,9 +5,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _parameters as check
-from .._parameters import Floats
-from ._quadratic import Quadratics
+from dissim import _gate
+from dissim import _parameters as check
+from dissim._parameters import Floats
+from dissim.distribution._quadratic import Quadratics
 
 
 class Law:
@@ -105,6 +106,6 @@ class Law:
 
 
 def _numbers(values: ArrayLike, name: str) -> Floats:
-    array = np.asarray(values, np.float64)
-    check.require(~np.isnan(array) & ~np.ma.getmask(values), name, "is NaN or masked; drop it")
+    array = np.asarray(_gate.as_numbers(values, name), np.float64)
+    check.require(~np.isnan(array), name, "is NaN; drop it")
     return array

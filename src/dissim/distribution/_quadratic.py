@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._parameters import Floats
+from dissim._parameters import Floats
 
 _TILT = math.pi / 8
 _STEP = 1 / 14

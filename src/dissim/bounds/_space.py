@@ -1,0 +1,62 @@
+"""Geometry in a collection's inner product, in double precision."""
+
+from typing import Any
+
+import numpy as np
+
+from dissim import _gate, _inner
+from dissim._directions import Directions
+from dissim._types import Array
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def widened(rows: Any) -> Any:
+    return rows.astype(np.result_type(rows.dtype, np.float64), copy=False)
+
+
+def dense(rows: Any) -> Array:
+    array: Array = widened(rows.toarray() if _gate.is_sparse(rows) else rows)
+    return array
+
+
+def squares(rows: Array) -> Array:
+    """The plain squared length of each row."""
+    lengths: Array = np.vecdot(rows, rows).real
+    return lengths
+
+
+class Space:
+    """The product ⟨u, v⟩ = uᴴ M v on rows in the coordinates of `Directions._unit`."""
+
+    def __init__(self, collection: Directions) -> None:
+        self.matrix = _inner.matrix_of(collection._settings["inner"])
+        # Rounding errors in ⟨u, u⟩ are in proportion to |u|ᵀ |M| |u|, at most this times uᴴu.
+        self.growth = 1.0 if self.matrix is None else float(abs(self.matrix).sum(axis=1).max())
+
+    def dual(self, rows: Array) -> Array:
+        return rows if self.matrix is None else (self.matrix @ rows.T).T
+
+    def paired(self, a: Array, b: Array) -> Array:
+        products: Array = np.vecdot(a, self.dual(b))
+        return products
+
+    def length(self, rows: Array) -> Array:
+        lengths: Array = np.sqrt(abs(self.paired(rows, rows)))
+        return lengths
+
+    def coordinates(self, basis: Array, rows: Any) -> Array:
+        """⟨basis[k], rows[i]⟩ at [i, k]."""
+        products: Array = rows @ self.dual(basis).conj().T
+        return products
+
+    def orthonormal(self, rows: Array) -> Array:
+        """Orthonormal rows with the same span, less any direction that is only rounding."""
+        columns, sizes, _ = np.linalg.svd(rows.T, full_matrices=False)
+        basis: Array = columns.T[sizes > 8 * len(rows) * EPS * sizes.max(initial=0)]
+        if self.matrix is not None:
+            for _ in range(2):  # the second pass mends what an ill-conditioned matrix left
+                values, vectors = np.linalg.eigh(self.coordinates(basis, basis).T)
+                kept = values > 8 * len(basis) * EPS * values.max(initial=0)
+                basis = (vectors[:, kept] / np.sqrt(values[kept])).T @ basis
+        return basis
