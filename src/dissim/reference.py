@@ -291,7 +291,8 @@ def _samples(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
 
 def _shifted(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     # Means rounded far from the origin would lose the digits of their difference.
-    return x - x[0], y - x[0]
+    # Contiguous features are summed pairwise, which is quicker and more accurate.
+    return np.asfortranarray(x) - x[0], np.asfortranarray(y) - x[0]
 
 
 def _gaussian(samples: Floats) -> tuple[Floats, float]:
