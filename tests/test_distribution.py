@@ -263,6 +263,13 @@ def test_sampling_keeps_to_its_stated_error(a, b, cdf):
     )
 
 
+def test_sampling_can_be_asked_for():
+    a, b = Gaussian([0, 0], [[2, 1], [1, 1]]), Discrete([[1, 2], [5, 0]])
+    exact, sampled = squared_distance(a, b), squared_distance(a, b, method="sampled")
+    assert sampled.method == "sampled"
+    assert_allclose(sampled.cdf(exact.ppf(LEVELS)), LEVELS, atol=sampled.error)
+
+
 def test_sampling_is_seeded():
     def draws(**options):
         return squared_distance(Ball(0, 1), Box(0, 1), samples=50, **options).values
@@ -279,7 +286,7 @@ def test_sampling_is_seeded():
         (lambda: squared_distance([1, 2], Ball(0, 1)), TypeError, "Discrete"),
         (lambda: squared_distance(Ball(0, 1), Ball(0, 1), samples=0), ValueError, "samples"),
         (lambda: squared_distance(Uncertain([0]), Ball(0, 1)), TypeError, "a is an Uncertain"),
-        (lambda: squared_distance(*[Discrete(np.arange(1e6))] * 2), MemoryError, "use fewer"),
+        (lambda: squared_distance(*[Discrete(np.arange(1e6))] * 2), MemoryError, "sampled"),
         (lambda: from_origin(Gaussian(1e200, 1)), ValueError, "overflows"),
         (lambda: from_origin(Gaussian(0, 1)).cdf([1, np.nan]), ValueError, "s row 1"),
         (lambda: from_origin(Gaussian(0, 1)).ppf(95), ValueError, "q is not a probability"),

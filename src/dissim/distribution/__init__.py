@@ -8,12 +8,12 @@ cannot.
 import itertools
 import math
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from dissim import _memory
+from dissim import _gate, _memory
 from dissim import _parameters as check
 from dissim._objects import Foreign, as_shape
 from dissim._parameters import Floats
@@ -31,7 +31,14 @@ _VALUES_PER_DRAW = 1 << 20
 _BYTES_PER_ATOM, _BYTES_PER_FEATURE = 130, 350
 
 
-def squared_distance(a: Any, b: Any, *, samples: int = 250_000, rng: Seed = 0) -> Law:
+def squared_distance(
+    a: Any,
+    b: Any,
+    *,
+    method: Literal["auto", "sampled"] = "auto",
+    samples: int = 250_000,
+    rng: Seed = 0,
+) -> Law:
     """The law of ‖a − b‖² for two independent objects.
 
     Discrete objects give one atom for each pair of points. For Gaussians, with m = μa − μb and
@@ -43,6 +50,8 @@ def squared_distance(a: Any, b: Any, *, samples: int = 250_000, rng: Seed = 0) -
     ----------
     a, b : object
         Anything in `dissim.shapes`, a frozen SciPy distribution or a fitted ``GaussianMixture``.
+    method : {"auto", "sampled"}
+        ``"sampled"`` samples any objects, which is quicker when they have very many components.
     samples : int
         The number of draws, if sampling is needed. The error is 1.95 / √samples.
     rng : int or numpy.random.Generator
@@ -65,13 +74,14 @@ def squared_distance(a: Any, b: Any, *, samples: int = 250_000, rng: Seed = 0) -
     """
     first, second = _shape(a, "a"), _shape(b, "b")
     check.same_features(a=len(first.mean), b=len(second.mean))
+    _gate.check_choice(method, "method", ("auto", "sampled"))
     samples = check.integer(samples, "samples", 1)
     with np.errstate(over="ignore"):
         mean = float(((first.mean - second.mean) ** 2).sum() + (first.trace + second.trace))
     if math.isinf(mean):
         raise ValueError("the squared distance between a and b overflows; use larger units")
 
-    left = _clouds(first)
+    left = _clouds(first) if method == "auto" else None
     right = left and _clouds(second)
     if left and right:
         return _enumerated(mean, left, right)
@@ -142,7 +152,7 @@ def _enumerated(mean: float, left: list[_Cloud], right: list[_Cloud]) -> Law:
     _memory.check_fits(
         pairs * (_BYTES_PER_ATOM + blurred * _BYTES_PER_FEATURE * left[0].centers.shape[1]),
         f"the law of {pairs:,} pairs of components",
-        "use fewer, such as shapes.Discrete(shape.sample(1000))",
+        'pass method="sampled"',
     )
     values, weights, smooth = [np.empty(0)], [np.empty(0)], []
     for a, b in itertools.product(left, right):

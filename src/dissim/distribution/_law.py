@@ -10,6 +10,8 @@ from dissim import _parameters as check
 from dissim._parameters import Floats
 from dissim.distribution._quadratic import Quadratics
 
+_NEWTON_STEPS = 40
+
 
 class Law:
     """The distribution of a squared distance, as `squared_distance` returns it.
@@ -79,15 +81,38 @@ class Law:
             # A level that equals a sum of weights must not be missed through rounding.
             return self.values[np.searchsorted(self._below[1:], levels * (1 - 2.0**-50))]
         least = np.r_[self.values[:1], self._smooth.floor[:, 0]].min()
-        # Positive floats are ordered like their bits, so this ends on the very float.
-        low = np.full(levels.shape, least).view(np.int64) - 1
-        high = np.where(levels > 0, np.inf, least).view(np.int64)
-        while (high - low > 1).any():
-            middle = np.asarray(high - (high - low) // 2)
-            cdf, sf, _ = self._evaluate(middle.view(np.float64))
-            reached = np.where(levels <= 0.5, cdf >= levels, sf <= 1 - levels)
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return np.where(levels < 1, high.view(np.float64), np.inf)[()]
+        quantiles = np.where(levels > 0, np.inf, least)
+        inner = (levels > 0) & (levels < 1)
+        quantiles[inner] = self._solve(levels[inner], least)
+        return quantiles[()]
+
+    def _solve(self, levels: Floats, least: float) -> Floats:
+        # Newton's method on the logarithm of the nearer tail, inside a bracket. Positive floats
+        # are ordered like their bits, so halving the bracket ends on the very float of an atom.
+        found, todo = np.empty_like(levels), np.arange(len(levels))
+        low = np.full_like(levels, least).view(np.int64) - 1
+        high = np.full_like(levels, np.inf).view(np.int64)
+        x = np.full_like(levels, max(self.mean, least))
+        newton_steps = _NEWTON_STEPS
+        while len(todo):
+            cdf, sf, pdf = self._evaluate(x)
+            q, bits = levels[todo], x.view(np.int64)
+            lower = q <= 0.5
+            reached = np.where(lower, cdf >= q, sf <= 1 - q)
+            low, high = np.where(reached, low, bits), np.where(reached, bits, high)
+            with np.errstate(all="ignore"):
+                miss = np.log(np.where(lower, cdf / q, sf / (1 - q)))
+                step = miss * np.where(lower, -cdf, sf) / pdf
+                guess = np.where(lower, x + (x - least) * np.expm1(step / (x - least)), x + step)
+            settled = (abs(miss) <= 1e-12) & (abs(step) <= 1e-10 * x)
+            found[todo] = np.where(settled, x, high.view(np.float64))
+            bits = guess.view(np.int64)
+            usable = (low < bits) & (bits < high) & (newton_steps > 0)
+            x = np.where(usable, bits, low + (high - low) // 2).view(np.float64)
+            left = ~settled & (high - low > 1)
+            todo, low, high, x = todo[left], low[left], high[left], x[left]
+            newton_steps -= 1
+        return found
 
     def _evaluate(self, s: Floats) -> tuple[Floats, Floats, Floats]:
         passed = np.searchsorted(self.values, s, side="right")
