@@ -27,3 +27,12 @@ INLINE vec v_load_first(const real *p, int n) {
     static const int32_t window[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
     return OP(maskload)(p, _mm256_loadu_si256((const __m256i *)(window + 8 - n * (8 / LANES))));
 }
+
+INLINE vec v_load_first_floats(const float *p, int n) {
+#if DISSIM_BITS == 64
+    __m128i wanted = _mm_cmpgt_epi32(_mm_set1_epi32(n), _mm_setr_epi32(0, 1, 2, 3));
+    return _mm256_cvtps_pd(_mm_maskload_ps(p, wanted));
+#else
+    return v_load_first(p, n);
+#endif
+}

@@ -23,6 +23,7 @@ INLINE void v_store(real *p, vec a) { OP(vst1q)(p, a); }
 INLINE vec v_add(vec a, vec b) { return OP(vaddq)(a, b); }
 INLINE vec v_sub(vec a, vec b) { return OP(vsubq)(a, b); }
 INLINE vec v_mul(vec a, vec b) { return OP(vmulq)(a, b); }
+INLINE vec v_div(vec a, vec b) { return OP(vdivq)(a, b); }
 INLINE vec v_min(vec a, vec b) { return OP(vminq)(a, b); }
 INLINE vec v_max(vec a, vec b) { return OP(vmaxq)(a, b); }
 INLINE vec v_sqrt(vec a) { return OP(vsqrtq)(a); }
@@ -48,6 +49,9 @@ INLINE vec v_load_first(const real *p, int n) {
 
 #if DISSIM_BITS == 64
 INLINE vec v_load_floats(const float *p) { return vcvt_f64_f32(vld1_f32(p)); }
+INLINE vec v_load_first_floats(const float *p, int n) {
+    return vsetq_lane_f64(n > 0 ? *p : 0, v_set(0), 0);
+}
 INLINE vec v_swap_pairs(vec a) { return vextq_f64(a, a, 1); }
 
 INLINE uint32_t v_not_above(vec a, vec b) {
@@ -62,6 +66,7 @@ INLINE void v_transpose(const real *from, int64_t from_stride, real *to, int64_t
 }
 #else
 INLINE vec v_load_floats(const float *p) { return v_load(p); }
+INLINE vec v_load_first_floats(const float *p, int n) { return v_load_first(p, n); }
 INLINE vec v_swap_pairs(vec a) { return vrev64q_f32(a); }
 
 INLINE uint32_t v_not_above(vec a, vec b) {

@@ -22,6 +22,8 @@ INLINE vec v_load(const real *p) { vec a; memcpy(&a, p, sizeof a); return a; }
 INLINE void v_store(real *p, vec a) { memcpy(p, &a, sizeof a); }
 INLINE vec v_load_first(const real *p, int n) { LANEWISE(i < n ? p[i] : 0); }
 INLINE vec v_load_floats(const float *p) { LANEWISE(p[i]); }
+INLINE vec v_load_first_floats(const float *p, int n) { LANEWISE(i < n ? p[i] : 0); }
+INLINE vec v_div(vec a, vec b) { LANEWISE(LANE(a) / LANE(b)); }
 INLINE vec v_min(vec a, vec b) { LANEWISE(LANE(a) < LANE(b) ? LANE(a) : LANE(b)); }
 INLINE vec v_max(vec a, vec b) { LANEWISE(LANE(a) > LANE(b) ? LANE(a) : LANE(b)); }
 INLINE vec v_sqrt(vec a) { LANEWISE(real_sqrt(LANE(a))); }

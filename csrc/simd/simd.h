@@ -8,7 +8,8 @@
  *   v_set, v_load, v_store   broadcast; unaligned load and store
  *   v_load_first(p, n)       the first n < LANES values then zeros, reading no further
  *   v_load_floats(p)         LANES floats, widened to `real`
- *   v_add, v_sub, v_mul, v_sqrt, v_min, v_max
+ *   v_load_first_floats      likewise for the first n < LANES floats
+ *   v_add, v_sub, v_mul, v_div, v_sqrt, v_min, v_max
  *   v_fma(a, b, c)           c + a b, fused where the CPU can
  *   v_fnma(a, b, c)          c - a b, likewise
  *   v_not_above(a, b)        one bit per lane, set unless a > b (so set for NaN)
