@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "moments.h"
+
 typedef enum {
     MEASURE_EXPECTED,  /* rows are means */
     MEASURE_REAL,      /* rows are real unit vectors */

@@ -94,3 +94,24 @@ def run_python(code, **options):
     """Run a program in a new interpreter and return the finished process."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def moments(objects, weights=None):
+    """Each object's mean and trace in extended precision, about its heaviest sample."""
+    means, traces = [], []
+    for i, samples in enumerate(objects):
+        x = np.asarray(samples, np.longdouble).reshape(len(samples), -1)
+        w = np.ones(len(x), x.dtype) if weights is None else np.asarray(weights[i], x.dtype)
+        pivot, share = x[w.argmax()], w / w.sum()
+        gaps = np.ascontiguousarray((x - pivot).T)
+        step = (gaps * share).sum(axis=1)
+        means.append(pivot + step)
+        traces.append((np.square(gaps - step[:, None]) * share).sum())
+    return np.array(means), np.array(traces)
+
+
+def assert_moments(U, objects, weights=None):
+    mean, trace = moments(objects, weights)
+    np.testing.assert_allclose(U.trace, trace, rtol=1e-10, atol=0, equal_nan=False)
+    assert (abs(U.mean - mean) <= 2e-16 * abs(mean) + 1e-11 * np.sqrt(trace)[:, None]).all()
+    assert U.count.tolist() == [len(samples) for samples in objects]

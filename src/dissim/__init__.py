@@ -11,12 +11,14 @@ array([[ 0., 28.],
 import importlib
 from types import ModuleType
 
+from dissim._accumulator import Accumulator
 from dissim._config import show_config
 from dissim._directions import Directions
 from dissim._matrix import blocks, cdist, paired, pdist
 from dissim._uncertain import Uncertain
 
 __all__ = [
+    "Accumulator",
     "Directions",
     "Uncertain",
     "blocks",

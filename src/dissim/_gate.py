@@ -43,17 +43,31 @@ def as_numbers(value: Any, name: str, *, allow_complex: bool = False) -> Array:
     return array
 
 
+def as_numbers_and_mask(value: Any, name: str) -> tuple[Array, Array | None]:
+    """Like `as_numbers`, for callers that can skip masked cells; the mask is None without any."""
+    masked = None if type(value) is np.ndarray else sys.modules.get("numpy.ma")
+    if masked is None:
+        return as_numbers(value, name), None
+    is_nested = isinstance(value, list | tuple)
+    if is_nested and any(issubclass(kind, masked.MaskedArray) for kind in set(map(type, value))):
+        data = as_numbers([masked.getdata(item) for item in value], name)
+        return data, np.array([masked.getmaskarray(item) for item in value])
+    if not isinstance(value, masked.MaskedArray):
+        return as_numbers(value, name), None
+    return as_numbers(value.data, name), None if value.mask is masked.nomask else value.mask
+
+
 def _as_array(value: Any, name: str) -> Array:
     if is_sparse(value):
         raise TypeError(f"{name} must be dense, not a sparse matrix; pass {name}.toarray()")
-    _refuse_masked_cells(value, name)
+    refuse_masked_cells(value, name)
     try:
         return np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} must be rectangular{_first_odd_length(value)}") from error
 
 
-def _refuse_masked_cells(value: Any, name: str) -> None:
+def refuse_masked_cells(value: Any, name: str) -> None:
     masked = sys.modules.get("numpy.ma")
     if masked is None:
         return

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from dissim import _gate, _spread
 from dissim._collection import Collection
 from dissim._kernels.rows import Rows
+from dissim._samples.layouts import Axes
+from dissim._samples.summary import summarise
 from dissim._types import Array
 
 
@@ -105,6 +107,76 @@ class Uncertain(Collection):
     ) -> Self:
         """Adopt arrays that are checked, scaled, C-ordered and of one dtype."""
         return cls._assemble(_fields(mean, trace, labels, count), {"scale": scale})
+
+    @classmethod
+    def from_samples(
+        cls,
+        samples: Any,
+        *,
+        groups: Any = None,
+        weights: Any = None,
+        object_axis: Axes = None,
+        sample_axis: Axes = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+        dtype: DTypeLike = np.float64,
+        scale: ArrayLike | None = None,
+        labels: Any = None,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> Self:
+        """Summarise each object by the mean and variance trace of its samples.
+
+        With weights w, and sums over an object's samples x,
+
+            μ = Σ w·x / Σ w,    t = Σ w·‖x − μ‖² / Σ w,
+
+        so the expected squared distance between two objects is exactly the mean over all pairs
+        of their samples. Objects are treated as independent; see `Uncertain` for joint draws.
+        Each sample is read once, and traces are within 1e-10 of exact at any offset.
+
+        Parameters
+        ----------
+        samples : array_like, list or dict
+            An array (objects, samples, features); a list of arrays (samples, features) of any
+            lengths, or a dict of them by label; or a table (rows, features) with `groups`.
+        groups : sequence, (rows,), optional
+            Each row's object: a number, text, a date or a tuple. The sorted distinct values
+            become the labels.
+        weights : array_like, optional
+            At least 0, and shaped like the samples without their features, or (samples,) if all
+            objects share them. For a list of arrays, a list of vectors.
+        object_axis, sample_axis : int or tuple of int, optional
+            For other layouts. The axes left over are the features.
+        nan_policy : {"raise", "omit"}
+            Whether a sample with a NaN or a masked cell is an error, or is dropped.
+        dtype : {float64, float32}
+            Of the result. Sums are always in float64.
+        scale, labels
+            As for `Uncertain`.
+        workers : int, optional
+            Threads to use. The result does not depend on it.
+        progress : bool
+            Show a progress bar.
+
+        See Also
+        --------
+        Accumulator : The same for rows that arrive in batches.
+
+        Examples
+        --------
+        >>> import dissim
+        >>> cells = dissim.Uncertain.from_samples([[0, 0], [4, 5], [2, 0]], groups=["b", "a", "b"])
+        >>> cells.labels, cells.count, cells.trace
+        (array(['a', 'b'], dtype='<U1'), array([1, 2]), array([0., 1.]))
+        >>> dissim.pdist(cells)
+        array([35.])
+        """
+        axes = object_axis, sample_axis
+        return cls._from_moments(
+            *summarise(
+                samples, groups, weights, axes, nan_policy, dtype, scale, labels, workers, progress
+            )
+        )
 
     @classmethod
     def from_objects(

@@ -1,0 +1,48 @@
+/* The running moments of an object, as the rest of the library sees them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* One object's record, all doubles: this head, then a pivot and a sum of `width` each. Zeros are
+ * an empty record. Weights are in multiples of `unit`, so their own size cannot overflow a sum.
+ *
+ * New samples are pending: they add w (x - pivot) to the sum and w |x - pivot|^2 to `squares`.
+ * Settling moves the pivot to the mean and leaves in the sum only what rounding could not move. */
+typedef struct {
+    double weight, weight_rest; /* of the settled samples, at least 1, and its rounding error */
+    double spread, spread_rest; /* their sum of w |x - mean|^2, likewise; NaN after a bad sample */
+    double count;               /* of all samples */
+    double unit;                /* a power of two, or 0 until a sample has weight */
+    double pending, squares;    /* the pending samples' weight and sum of squares */
+} dissim_record;
+
+typedef struct {
+    int64_t width;
+    const double *scale, *factors; /* the features' scale and its reciprocal, or NULL */
+    bool omit_nan;
+    dissim_record *spare; /* room for one record */
+} dissim_summary;
+
+/* objects x rows x width samples with adjacent features. Strides count values, not bytes. */
+typedef struct {
+    const void *values;
+    int64_t objects, rows, object_stride, row_stride;
+    const double *weights; /* objects x rows, or NULL */
+    int64_t weight_object_stride, weight_row_stride;
+} dissim_samples;
+
+/* Row i belongs to record codes[i] - first. Workers that share records each take one part. */
+typedef struct {
+    const void *codes;
+    bool is_narrow; /* int32, not int64 */
+    int64_t first, records;
+    int64_t part, parts; /* parts is a power of two */
+} dissim_groups;
+
+/* Where finished objects go. */
+typedef struct {
+    void *means, *traces;
+    int64_t *counts;
+    bool is_float;
+} dissim_moments;

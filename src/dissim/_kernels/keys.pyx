@@ -1,0 +1,156 @@
+"""Numbers the distinct keys of a column in their order of appearance."""
+
+cimport cython
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memcpy
+
+
+cdef struct Cell:
+    uint64_t hash
+    int64_t code  # plus one, so that zeros are empty cells
+
+
+cdef inline uint64_t word_at(const uint8_t *key, int64_t size, int64_t at) noexcept nogil:
+    cdef uint64_t word = 0
+    cdef int64_t k
+    if size >= 8:
+        memcpy(&word, key + min(at, size - 8), 8)
+    else:
+        for k in range(size):
+            word = word << 8 | key[k]
+    return word
+
+
+cdef inline uint64_t hash_of(const uint8_t *key, int64_t size) noexcept nogil:
+    """One to one for keys of up to eight bytes, so these never need comparing."""
+    cdef uint64_t hash = 0
+    cdef int64_t at
+    for at in range(0, size, 8):
+        hash = (hash ^ word_at(key, size, at)) * 0x9E3779B97F4A7C15ULL
+        hash ^= hash >> 32
+    return hash * 0xD6E8FEB86659FD93ULL
+
+
+cdef inline bint are_equal(const uint8_t *a, const uint8_t *b, int64_t size) noexcept nogil:
+    cdef uint64_t difference = 0
+    cdef int64_t at
+    for at in range(0, size, 8):
+        difference |= word_at(a, size, at) ^ word_at(b, size, at)
+    return difference == 0
+
+
+@cython.final
+cdef class KeyIndex:
+    """A hash table of keys that are `size` bytes each. Threads may `look_up` together."""
+
+    cdef Cell *cells
+    cdef uint8_t *keys
+    cdef int64_t size, count
+    cdef int bits
+
+    def __cinit__(self, int64_t size):
+        self.size, self.bits = size, 5
+        self._grow()
+
+    def __dealloc__(self):
+        free(self.cells)
+        free(self.keys)
+
+    def __len__(self):
+        return self.count
+
+    def distinct(self):
+        """The keys' bytes, in the order of their codes."""
+        return self.keys[:self.count * self.size]
+
+    cdef int64_t _room(self) noexcept nogil:
+        # A small table is kept sparse, since a collision costs more than a cell in cache.
+        return <int64_t>1 << (self.bits - (2 if self.bits < 19 else 1))
+
+    cdef int _grow(self) except -1 nogil:
+        cdef int64_t code, capacity = <int64_t>2 << self.bits
+        cdef uint8_t *keys = <uint8_t *>realloc(self.keys, capacity // 2 * self.size)
+        cdef Cell *cells = NULL
+        cdef uint64_t hash
+        if keys != NULL:
+            self.keys, cells = keys, <Cell *>calloc(capacity, sizeof(Cell))
+        if cells == NULL:
+            raise MemoryError("cannot allocate the table of groups")
+        free(self.cells)
+        self.cells, self.bits = cells, self.bits + 1
+        for code in range(self.count):
+            hash = hash_of(keys + code * self.size, self.size)
+            self._find(keys + code * self.size, hash, self.size)[0] = Cell(hash, code + 1)
+        return 0
+
+    cdef inline Cell *_find(self, const uint8_t *key, uint64_t hash, int64_t size) noexcept nogil:
+        """The key's cell, or the empty one where it belongs."""
+        cdef uint64_t at = hash >> (64 - self.bits)
+        cdef Cell *cell = self.cells + at
+        while cell.code and not (
+            cell.hash == hash
+            and (size <= 8 or are_equal(key, self.keys + (cell.code - 1) * size, size))
+        ):
+            at = (at + 1) & ((<uint64_t>1 << self.bits) - 1)
+            cell = self.cells + at
+        return cell
+
+    cdef int _check(self, const uint8_t[:, ::1] keys, int64_t[::1] codes) except -1:
+        if keys.shape[0] != codes.shape[0] or keys.shape[1] != self.size:
+            raise ValueError("there must be one key of the index's size for each code")
+        return 0
+
+    def look_up(self, const uint8_t[:, ::1] keys not None, int64_t[::1] codes not None):
+        """Write each key's code, or -1 for a new key; return whether all were known."""
+        cdef int64_t i, seen = 0, size = self.size
+        self._check(keys, codes)
+        with nogil:
+            for i in range(codes.shape[0]):
+                if size == 8:  # the common size, known to the compiler
+                    codes[i] = self._find(&keys[i, 0], hash_of(&keys[i, 0], 8), 8).code - 1
+                else:
+                    codes[i] = self._find(&keys[i, 0], hash_of(&keys[i, 0], size), size).code - 1
+                seen |= codes[i]
+        return seen >= 0
+
+    def add(self, const uint8_t[:, ::1] keys not None, int64_t[::1] codes not None):
+        """Replace every code of -1 by its key's, adding the keys that are new."""
+        cdef int64_t i, size = self.size
+        cdef uint64_t hash
+        cdef Cell *cell
+        self._check(keys, codes)
+        with nogil:
+            for i in range(codes.shape[0]):
+                if codes[i] >= 0:
+                    continue
+                if i and are_equal(&keys[i, 0], &keys[i - 1, 0], size):
+                    codes[i] = codes[i - 1]
+                    continue
+                if self.count == self._room():
+                    self._grow()
+                hash = hash_of(&keys[i, 0], size)
+                cell = self._find(&keys[i, 0], hash, size)
+                if not cell.code:
+                    memcpy(self.keys + self.count * size, &keys[i, 0], size)
+                    self.count += 1
+                    cell[0] = Cell(hash, self.count)
+                codes[i] = cell.code - 1
+
+
+def number_objects(list keys not None, dict known not None, int64_t[::1] codes not None):
+    """Write each key's code in `known`, which is left as it is; return the entries it lacks."""
+    cdef PyObject *found
+    cdef Py_ssize_t i
+    cdef dict added = {}
+    if len(keys) != codes.shape[0]:
+        raise ValueError("there must be one key for each code")
+    for i, key in enumerate(keys):
+        found = PyDict_GetItemWithError(known, key)
+        if found != NULL:
+            codes[i] = <object>found
+        else:
+            codes[i] = added.setdefault(key, len(known) + len(added))
+    return added

@@ -1,0 +1,228 @@
+"""Gives each row of a table the number of its group's record."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dissim import _gate, _pool
+from dissim._kernels.keys import KeyIndex, number_objects
+from dissim._types import Array
+
+_PIECE = 1 << 16  # keys handled in one step
+_GLIMPSE = 2048  # keys from which their range is guessed
+
+Keys = Array | Sequence[Any]
+
+
+def as_keys(groups: Any, count: int) -> Keys:
+    keys: Keys
+    if isinstance(groups, str | bytes) or not hasattr(groups, "__iter__"):
+        raise TypeError(f"groups must be a sequence with one group per row, not {groups!r}")
+    if hasattr(groups, "__array__"):
+        _gate.refuse_masked_cells(groups, "groups")
+        keys = np.asarray(groups)
+        keys = keys[:, 0] if keys.shape[1:] == (1,) else keys
+        shape = keys.shape
+    else:
+        keys = groups if isinstance(groups, list | tuple) else list(groups)
+        shape = (len(keys),)
+    if shape != (count,):
+        raise ValueError(f"groups must have one entry for each of {count} rows, not shape {shape}")
+    return keys
+
+
+class Numbering(abc.ABC):
+    """Row i of a batch belongs to record `codes[i] - first`, of `len(self)` so far."""
+
+    first = 0
+
+    @abc.abstractmethod
+    def __len__(self) -> int: ...
+
+    @abc.abstractmethod
+    def codes(self, rows: slice, workers: int) -> Array:
+        """Integers for these rows, valid until the next call."""
+
+    @abc.abstractmethod
+    def labels(self) -> Array:
+        """The group of each record."""
+
+
+class Range(Numbering):
+    """Integers or dates that are expected to lie close together are their own codes."""
+
+    def __init__(self, keys: Array, first: int, count: int) -> None:
+        self._keys, self.first, self._count = keys, first, count
+
+    @classmethod
+    def guess(cls, keys: Keys, most: int) -> Range | None:
+        """A range of at most `most` codes that probably holds every key, from a few of them."""
+        if not (isinstance(keys, np.ndarray) and keys.dtype.kind in "iuMm" and len(keys)):
+            return None
+        ends = keys[:: len(keys) // _GLIMPSE + 1], keys[-1:]
+        glimpse = np.concatenate(ends).astype(np.int64)
+        low, high = int(glimpse.min()), int(glimpse.max())
+        margin = (high - low) // 32 + 4 if len(keys) >= _GLIMPSE else 0
+        count = high - low + 1 + 2 * margin
+        return cls(keys, low - margin, count) if count <= most and abs(low) < 1 << 62 else None
+
+    def __len__(self) -> int:
+        return self._count
+
+    def codes(self, rows: slice, workers: int) -> Array:
+        return self._keys[rows]
+
+    def labels(self) -> Array:
+        values = np.arange(self.first, self.first + self._count)
+        return values.astype(self._keys.dtype.newbyteorder("="))
+
+
+class Hashed(Numbering):
+    """Keys of a fixed size are numbered by their bytes."""
+
+    def __init__(self, keys: Array) -> None:
+        self._keys, self._index = keys, KeyIndex(keys.itemsize)
+        self._dtype = keys.dtype.newbyteorder("=")
+        self._codes = np.empty(0, np.int64)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def codes(self, rows: slice, workers: int) -> Array:
+        keys = self._keys[rows]
+        if len(self._codes) < len(keys):
+            self._codes = np.empty(len(keys), np.int64)
+        codes, pieces = self._codes[: len(keys)], _pool.spans(len(keys), _PIECE)
+        # Only one thread can add keys, so the others join in once few keys are new.
+        is_settled = False
+        while pieces and not is_settled:
+            piece, before = pieces.pop(0), len(self)
+            codes[piece] = -1
+            self._index.add(self._bytes(keys[piece]), codes[piece])
+            is_settled = workers > 1 and len(self) - before < _PIECE // 256
+            is_settled = is_settled and codes[piece].min() < before // 2 + 1
+        unknown = set()
+
+        def look_up(piece: slice) -> None:
+            if not self._index.look_up(self._bytes(keys[piece]), codes[piece]):
+                unknown.add(piece.start)
+
+        _pool.run(look_up, pieces, workers)
+        for piece in pieces:
+            if piece.start in unknown:
+                self._index.add(self._bytes(keys[piece]), codes[piece])
+        return codes
+
+    def _bytes(self, keys: Array) -> Array:
+        if keys.dtype.kind == "f":
+            keys = keys + 0  # -0 is the same group as 0
+        return np.ascontiguousarray(keys, self._dtype).view(np.uint8).reshape(len(keys), -1)
+
+    def labels(self) -> Array:
+        labels = np.frombuffer(self._index.distinct(), self._dtype)
+        if (labels != labels).any():
+            pieces = _pool.spans(len(self._keys), _PIECE)
+            for piece in pieces:
+                is_missing = self._keys[piece] != self._keys[piece]
+                if is_missing.any():
+                    _refuse_missing(self._keys, piece.start + _gate.first_row(is_missing))
+        return labels
+
+
+class Objects(Numbering):
+    """Any other keys are numbered as Python objects."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        self._known: dict[Any, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def codes(self, rows: slice, workers: int) -> Array:
+        codes = np.empty(rows.stop - rows.start, np.int64)
+        for piece in _pool.spans(len(codes), _PIECE):
+            start = rows.start + piece.start
+            keys = self._keys[start : rows.start + piece.stop]
+            keys = keys.tolist() if isinstance(keys, np.ndarray) else list(keys)
+            try:
+                self._known |= number_objects(keys, self._known, codes[piece])
+            except TypeError as error:
+                raise TypeError(
+                    f"groups must hold numbers, text, dates or tuples of them ({error}); "
+                    "turn each row of several columns into a tuple"
+                ) from None
+        return codes
+
+    def labels(self) -> Array:
+        if any(map(_is_missing, self._known)):
+            _refuse_missing(self._keys, next(i for i, k in enumerate(self._keys) if _is_missing(k)))
+        return as_label_array(list(self._known))
+
+
+def number(keys: Keys) -> Numbering:
+    """A numbering that works whatever the keys' values."""
+    if isinstance(keys, np.ndarray):
+        kind, size = keys.dtype.kind, keys.itemsize
+        if size and (kind in "biuMmSU" or (kind == "f" and size <= 8)):
+            return Hashed(keys)
+    return Objects(keys)
+
+
+def as_label_array(labels: list[Any]) -> Array:
+    """Labels in a plain dtype if one holds them exactly, else as objects."""
+    if all(map(np.isscalar, labels)):
+        plain = np.array(labels)
+        if all(map(_are_same, plain, labels)):
+            return plain
+    return np.fromiter(labels, object, len(labels))
+
+
+def _are_same(stored: Any, given: Any) -> bool:
+    # NumPy would call a rounded integer equal to the original, and Python does not.
+    is_number = isinstance(stored, np.floating)
+    return bool((stored.item() if is_number else stored) == given)
+
+
+def common_dtype(first: Array, second: Array) -> np.dtype[Any]:
+    """The dtype that holds two batches' labels exactly, or an error if they are of two kinds."""
+    dtypes = first.dtype, second.dtype
+    kinds = {dtype.kind for dtype in dtypes}
+    if kinds <= set("biu") or (len(kinds) == 1 and kinds != {"O"}):
+        common = np.result_type(*dtypes)
+        if common.kind != "f" or kinds == {"f"}:
+            return common
+    if kinds & set("Mm"):
+        raise TypeError(
+            f"groups were {dtypes[0]} and are now {dtypes[1]}; convert them all with .astype"
+        )
+    sort_order(np.concatenate([first[:1], second[:1]], dtype=object))
+    return np.dtype(object)
+
+
+def keys_of(labels: Array, dtype: np.dtype[Any]) -> list[Any]:
+    """Python's values for the labels in this dtype, which can be the keys of a dict."""
+    keys: list[Any] = labels.astype(dtype, copy=False).tolist()
+    return keys
+
+
+def sort_order(labels: Array) -> Array:
+    try:
+        return np.argsort(labels, kind="stable")
+    except TypeError as error:
+        raise TypeError(f"groups cannot be sorted ({error}); give them all one type") from None
+
+
+def _is_missing(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return any(map(_is_missing, key))
+    is_itself = key == key  # neither true nor false for pandas.NA
+    return key is None or not (is_itself is True or is_itself is np.True_)
+
+
+def _refuse_missing(keys: Keys, row: int) -> NoReturn:
+    raise ValueError(f"groups holds {keys[row]} in row {row}; drop the row or give it a group")

@@ -1,0 +1,86 @@
+"""Tables of running moments: making them, adding them up in a fixed order, and finishing them."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dissim import _gate, _memory
+from dissim._kernels.moments import Output, Summariser
+from dissim._types import Array
+
+# Columns of a record that Python reads; csrc/moments.h has the whole layout.
+COUNT, UNIT, _HEAD = 4, 5, 8
+
+
+def check_dtype(dtype: Any) -> np.dtype[Any]:
+    checked: np.dtype[Any] = np.dtype(dtype)
+    if checked not in (_gate.FLOAT64, _gate.FLOAT32):
+        raise TypeError(f"dtype must be float32 or float64, not {checked}")
+    return checked
+
+
+def omits_nan(nan_policy: str) -> bool:
+    _gate.check_choice(nan_policy, "nan_policy", ("raise", "omit"))
+    return nan_policy == "omit"
+
+
+def new_summariser(width: int, scale: Any, omit_nan: bool) -> Summariser:
+    divisor = None if scale is None else _gate.positive_per_feature(scale, "scale", width)
+    return Summariser(width, divisor, omit_nan)
+
+
+def new_records(summariser: Summariser, count: int) -> Array:
+    return np.zeros((count, summariser.record_size))
+
+
+def width_of(records: Array) -> int:
+    return (int(records.shape[1]) - _HEAD) // 2
+
+
+def new_output(count: int, width: int, dtype: np.dtype[Any]) -> Output:
+    _memory.check_fits(
+        count * (width * dtype.itemsize + 16),
+        f"the moments of {count:,} objects with {width:,} features",
+        "check the axes, or summarise a part at a time",
+    )
+    return Output(
+        np.empty((count, width), dtype), np.empty(count, dtype), np.empty(count, np.int64)
+    )
+
+
+def refuse_record(record: Array, name: str, omit_nan: bool, dtype: np.dtype[Any]) -> NoReturn:
+    """Explain why an object whose samples are all valid has no moments."""
+    if not record[COUNT]:
+        left = " once those with NaN or masked cells are omitted" * omit_nan
+        raise ValueError(f"{name} has no samples{left}; drop it")
+    if not record[UNIT]:
+        raise ValueError(f"weights are all 0 for {name}; drop it or give a sample some weight")
+    refuse_overflow(name, dtype)
+
+
+def refuse_overflow(name: str, dtype: np.dtype[Any]) -> NoReturn:
+    wider = " or use dtype=float64" * (dtype == _gate.FLOAT32)
+    raise ValueError(f"the moments of {name} overflow {dtype}; pass a larger scale={wider}")
+
+
+class Total:
+    """The sum of numbered tables, added in their order whichever is ready first."""
+
+    def __init__(self, summariser: Summariser, count: int) -> None:
+        self._summariser, self._count = summariser, count
+        self._lock = threading.Lock()
+        self._waiting: dict[int, Array] = {}
+        self._next = 1
+
+    def add(self, position: int, records: Array) -> Array | None:
+        """Take a table. After the last one, return the first, which now holds the sum."""
+        with self._lock:
+            waiting = self._waiting
+            waiting[position] = records
+            while 0 in waiting and self._next in waiting:
+                self._summariser.merge(waiting[0], waiting.pop(self._next))
+                self._next += 1
+            return waiting.pop(0) if self._next == self._count else None

@@ -1,0 +1,156 @@
+"""Moments of the groups of a table, whose rows come in any order.
+
+Workers share a batch of rows in two ways. Stripes of rows each fill a table of their own, and how
+many there are depends on the data alone. Any workers left over split a table's records between
+them, which changes no arithmetic.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from dissim import _pool
+from dissim._kernels.moments import Output, Summariser
+from dissim._samples import groups as _groups
+from dissim._samples.records import COUNT, Total, new_output, new_records, refuse_record
+from dissim._samples.source import PIECE, Source
+from dissim._types import Array
+
+# A batch is short enough to answer Ctrl-C, and bounds the memory for its rows' codes.
+_BATCH_VALUES, _BATCH_ROWS, _CODED_ROWS = 1 << 26, 1 << 23, 1 << 21
+_SMALLEST_TASK = 1 << 17  # values
+_ROWS_PER_RECORD = 40  # in a stripe, to pay for clearing and merging its table
+_MOST_STRIPES = 64
+
+
+class _OutsideRange(Exception):
+    """A group lay outside the range that was guessed."""
+
+
+def summarise_table(
+    source: Source, groups: Any, summariser: Summariser, workers: int | None, progress: bool
+) -> tuple[Array, Array]:
+    """The groups in sorted order, and their records."""
+    rows = source.shape[1]
+    keys = _groups.as_keys(groups, rows)
+    count = _pool.worker_count(workers, rows * (summariser.width + 2) / _SMALLEST_TASK)
+    # An empty record in a range means "no such group", so a range cannot show an omitted one.
+    guess = None if summariser.omit_nan else _groups.Range.guess(keys, rows // 2 + 64)
+    numbering = _groups.number(keys) if guess is None else guess
+    try:
+        records = _add_batches(source, numbering, summariser, count, progress)
+    except _OutsideRange:
+        numbering = _groups.number(keys)
+        records = _add_batches(source, numbering, summariser, count, progress)
+    labels = numbering.labels()
+    if isinstance(numbering, _groups.Range):
+        used = np.flatnonzero(records[:, COUNT])
+        order = used[_groups.sort_order(labels[used])]
+    else:
+        order = _groups.sort_order(labels)
+    if len(order) and (np.diff(order) == 1).all():
+        return labels[order], records[order[0] : order[-1] + 1]
+    return labels[order], records.take(order, axis=0)
+
+
+def finish_groups(
+    labels: Array,
+    records: Array,
+    summariser: Summariser,
+    dtype: np.dtype[Any],
+    source: Source | None = None,
+) -> Output:
+    """The groups' moments. If one has none, the source is searched for a row to blame."""
+    output = new_output(len(labels), summariser.width, dtype)
+    failed = summariser.finish(records, output, 0)
+    if failed >= 0:
+        if source is not None:
+            source.check(summariser.omit_nan, "row {}")
+        refuse_record(records[failed], group_name(labels[failed]), summariser.omit_nan, dtype)
+    return output
+
+
+def group_name(label: Any) -> str:
+    return f"group {str(label)!r}" if isinstance(label, str) else f"group {label}"
+
+
+def with_room(records: Array, count: int) -> Array:
+    """The records, or a longer copy if there are fewer than `count`."""
+    if len(records) >= count:
+        return records
+    longer = np.zeros((max(count, len(records) * 3 // 2), records.shape[1]))
+    longer[: len(records)] = records
+    return longer
+
+
+def _add_batches(
+    source: Source,
+    numbering: _groups.Numbering,
+    summariser: Summariser,
+    workers: int,
+    progress: bool,
+) -> Array:
+    _, rows, width = source.shape
+    most = _BATCH_ROWS if isinstance(numbering, _groups.Range) else _CODED_ROWS
+    size = min(
+        most, (_BATCH_VALUES if source.is_readable() else _BATCH_VALUES // 4) // (width or 1)
+    )
+    batches = _pool.spans(rows, math.ceil(rows / math.ceil(rows / max(size, 1))) if rows else 1)
+    records = new_records(summariser, 0)
+    with _pool.progress_bar(progress, len(batches)) as advance:
+        for batch in batches:
+            codes = numbering.codes(batch, workers)
+            records = with_room(records, len(numbering))
+            table = records[: len(numbering)]
+            _add_batch(source[(batch,)], codes, numbering.first, table, summariser, workers)
+            advance()
+    return records
+
+
+def _add_batch(
+    source: Source, codes: Array, first: int, records: Array, summariser: Summariser, workers: int
+) -> None:
+    _, rows, width = source.shape
+    worth = min(rows // (len(records) * _ROWS_PER_RECORD), rows * (width + 2) // _SMALLEST_TASK)
+    stripes = _pool.spans(rows, math.ceil(rows / _power_of_two(min(worth, _MOST_STRIPES))))
+    parts = _power_of_two(min(2 * math.ceil(workers / len(stripes)) - 1, len(records) // 8))
+    is_readable = source.is_readable() and np.may_share_memory(_as_codes(codes[:2]), codes)
+    total = Total(summariser, len(stripes))
+
+    def add(position: int, table: Array | None, part: int) -> None:
+        if table is None:
+            table = new_records(summariser, len(records))
+        stripe = stripes[position]
+        for span, piece in source[(stripe,)].pieces(_BATCH_VALUES if is_readable else PIECE):
+            numbers = _as_codes(codes[stripe][span])
+            if not summariser.add_groups(*piece.arrays(), numbers, first, table, part, parts):
+                raise _OutsideRange
+        if parts == 1:
+            total.add(position, table)
+
+    # A table that one worker fills is made when it is needed, and merged at once.
+    others = [new_records(summariser, len(records)) if parts > 1 else None for _ in stripes[1:]]
+    tasks = [
+        functools.partial(add, position, table, part)
+        for position, table in enumerate([records, *others])
+        for part in range(parts)
+    ]
+    _pool.run(lambda task: task(), tasks, workers)
+    for table in others:
+        if table is not None:
+            summariser.merge(records, table)
+
+
+def _as_codes(codes: Array) -> Array:
+    """The same integers as adjacent int32 or int64, in the same memory if they are."""
+    if codes.itemsize == 8 and codes.dtype.isnative:
+        codes = codes.view(np.int64)
+    return np.require(codes, np.int32 if codes.dtype == np.int32 else np.int64, ["C", "A"])
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << max(most, 1).bit_length() - 1
