@@ -101,6 +101,8 @@ static inline int64_t dissim_condensed_offset(int64_t n, int64_t i, int64_t j) {
     return i * (2 * n - i - 1) / 2 + (j - i - 1);
 }
 
+#include "search.h"
+
 typedef struct {
 #define KERNEL_ENTRY(result, name, parameters) result(*name) parameters;
 #include "kernels.def"

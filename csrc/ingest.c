@@ -17,7 +17,7 @@ int64_t KERNEL(first_nonfinite)(const void *values, int64_t count) {
 }
 
 /* Both dtypes normalise in double, so the float32 build borrows the float64 build's sum. */
-#define accurate_dot EXPAND_AND_PASTE(accurate_dot, DISSIM_ISA, 64)
+#define accurate_dot KERNEL_F64(accurate_dot)
 double accurate_dot(const double *a, const double *b, int64_t n);
 
 #if DISSIM_BITS == 64

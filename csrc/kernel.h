@@ -11,6 +11,9 @@
 
 /* The linker's name for this build of a function, such as dissim_fill_avx2_f32. */
 #define KERNEL(name) EXPAND_AND_PASTE(name, DISSIM_ISA, DISSIM_BITS)
+/* Some steps work in one precision, whatever the data's. */
+#define KERNEL_F32(name) EXPAND_AND_PASTE(name, DISSIM_ISA, 32)
+#define KERNEL_F64(name) EXPAND_AND_PASTE(name, DISSIM_ISA, 64)
 
 #define KERNEL_ENTRY(result, name, parameters) result KERNEL(name) parameters;
 #include "kernels.def"

@@ -3,9 +3,6 @@
 /* Above this squared sine, 1 - |cos|^2 loses too little to matter. */
 #define WIDE_ANGLE 0.25
 
-INLINE double at_least_zero(double x) { return x > 0 ? x : 0; }
-INLINE double at_most_one(double x) { return x < 1 ? x : 1; }
-
 /* The chords from a to b and to -b are 2 sin and 2 cos of half the angle. */
 INLINE pair_angle real_angle(bool has_duals, const pair_operands *x, int64_t width) {
     pair_sums chords = sum_terms(TERMS_CHORDS, has_duals, x, width);
@@ -49,16 +46,8 @@ void KERNEL(pair)(const dissim_pairs *pairs, int64_t i, int64_t j, real *out) {
         return;
     }
     pair_angle angle = KERNEL(angle)(pairs, i, j);
-    double cos2 = at_most_one(angle.re * angle.re + angle.im * angle.im);
-    switch (pairs->form) {
-    case FORM_SQUARED: *out = (real)angle.sine2; break;
-    case FORM_ROOT: *out = (real)sqrt(angle.sine2); break;
-    case FORM_COS2: *out = (real)cos2; break;
-    case FORM_ABSCOS: *out = (real)(angle.im == 0 ? fabs(angle.re) : sqrt(cos2)); break;
-    default:
-        out[0] = (real)angle.re;
-        if (result_parts(pairs) == 2) out[1] = (real)angle.im;
-    }
+    out[0] = angle_value(angle, pairs->form);
+    if (result_parts(pairs) == 2) out[1] = (real)angle.im;
 }
 
 /* Row i of a against row i of b, for i in [start, stop). */

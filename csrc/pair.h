@@ -100,6 +100,21 @@ INLINE real expected_value(const dissim_pairs *pairs, int64_t i, int64_t j) {
 
 typedef struct { double sine2, re, im; } pair_angle;
 
+INLINE double at_least_zero(double x) { return x > 0 ? x : 0; }
+INLINE double at_most_one(double x) { return x < 1 ? x : 1; }
+
+/* The value in a form; of a complex cosine, the real part. */
+INLINE real angle_value(pair_angle angle, dissim_form form) {
+    double cos2 = at_most_one(angle.re * angle.re + angle.im * angle.im);
+    switch (form) {
+    case FORM_SQUARED: return (real)angle.sine2;
+    case FORM_ROOT: return (real)sqrt(angle.sine2);
+    case FORM_COS2: return (real)cos2;
+    case FORM_ABSCOS: return (real)(angle.im == 0 ? fabs(angle.re) : sqrt(cos2));
+    default: return (real)angle.re;
+    }
+}
+
 /* The angle between row i of a and row j of b: its squared sine, and its cosine. */
 pair_angle KERNEL(angle)(const dissim_pairs *pairs, int64_t i, int64_t j);
 

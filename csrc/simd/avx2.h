@@ -36,3 +36,17 @@ INLINE vec v_load_first_floats(const float *p, int n) {
     return v_load_first(p, n);
 #endif
 }
+
+#if DISSIM_BITS == 32
+typedef __m256i words;
+INLINE words w_load(const void *p) { return _mm256_loadu_si256(p); }
+INLINE void w_store(void *p, words a) { _mm256_storeu_si256(p, a); }
+INLINE words w_add(words a, words b) { return _mm256_add_epi16(a, b); }
+INLINE words w_shift_right(words a, int n) { return _mm256_sra_epi16(a, _mm_cvtsi32_si128(n)); }
+INLINE words w_add_products(words sums, const uint32_t *a, const int8_t *b) {
+    return w_add(sums, _mm256_maddubs_epi16(_mm256_set1_epi32((int32_t)*a), w_load(b)));
+}
+INLINE vec v_load_words(const int16_t *p) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)p)));
+}
+#endif

@@ -37,3 +37,17 @@ INLINE real v_sum(vec a) {
     return sum_256(_mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1)));
 }
 #endif
+
+#if DISSIM_BITS == 32
+typedef __m512i words;
+INLINE words w_load(const void *p) { return _mm512_loadu_si512(p); }
+INLINE void w_store(void *p, words a) { _mm512_storeu_si512(p, a); }
+INLINE words w_add(words a, words b) { return _mm512_add_epi16(a, b); }
+INLINE words w_shift_right(words a, int n) { return _mm512_sra_epi16(a, _mm_cvtsi32_si128(n)); }
+INLINE words w_add_products(words sums, const uint32_t *a, const int8_t *b) {
+    return w_add(sums, _mm512_maddubs_epi16(_mm512_set1_epi32((int32_t)*a), w_load(b)));
+}
+INLINE vec v_load_words(const int16_t *p) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i *)p)));
+}
+#endif

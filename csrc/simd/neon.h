@@ -83,3 +83,20 @@ INLINE void v_transpose(const real *from, int64_t from_stride, real *to, int64_t
     }
 }
 #endif
+
+#define BYTE_OFFSET 0
+
+#if DISSIM_BITS == 32
+typedef int16x8_t words;
+INLINE words w_load(const void *p) { return vld1q_s16(p); }
+INLINE void w_store(void *p, words a) { vst1q_s16(p, a); }
+INLINE words w_add(words a, words b) {
+    return vreinterpretq_s16_u16(vaddq_u16(vreinterpretq_u16_s16(a), vreinterpretq_u16_s16(b)));
+}
+INLINE words w_shift_right(words a, int n) { return vshlq_s16(a, vdupq_n_s16((int16_t)-n)); }
+INLINE words w_add_products(words sums, const uint32_t *a, const int8_t *b) {
+    int8x8x2_t left = vld2_dup_s8((const int8_t *)a), right = vld2_s8(b);
+    return vmlal_s8(vmlal_s8(sums, left.val[0], right.val[0]), left.val[1], right.val[1]);
+}
+INLINE vec v_load_words(const int16_t *p) { return vcvtq_f32_s32(vmovl_s16(vld1_s16(p))); }
+#endif

@@ -65,3 +65,36 @@ INLINE void v_transpose(const real *from, int64_t from_stride, real *to, int64_t
     UNROLL for (int k = 0; k < SQUARE; k++)
         EACH_LANE to[k * to_stride + i] = from[i * from_stride + k];
 }
+
+#define BYTE_OFFSET 0
+
+#if DISSIM_BITS == 32
+INLINE vec v_load_words(const int16_t *p) { LANEWISE(p[i]); }
+
+#ifdef __GNUC__
+typedef uint16_t words __attribute__((vector_size(16)));
+typedef int16_t signed_words __attribute__((vector_size(16)));
+#else
+typedef struct { uint16_t lane[2 * LANES]; } words;
+#endif
+
+INLINE words w_load(const void *p) { words a; memcpy(&a, p, sizeof a); return a; }
+INLINE void w_store(void *p, words a) { memcpy(p, &a, sizeof a); }
+
+#ifdef __GNUC__
+INLINE words w_add(words a, words b) { return a + b; }
+INLINE words w_shift_right(words a, int n) { return (words)((signed_words)a >> n); }
+INLINE words w_add_products(words sums, const uint32_t *a, const int8_t *b) {
+    words x = (uint16_t)*a + (words){0}, y = w_load(b);
+    return sums + w_shift_right(x, 8) * w_shift_right(y, 8) +
+           w_shift_right(x << 8, 8) * w_shift_right(y << 8, 8);
+}
+#else
+#define WORDWISE(value) words out; for (int i = 0; i < 8; i++) LANE(out) = (uint16_t)(value); return out
+INLINE words w_add(words a, words b) { WORDWISE(LANE(a) + LANE(b)); }
+INLINE words w_shift_right(words a, int n) { WORDWISE((int16_t)LANE(a) >> n); }
+INLINE words w_add_products(words sums, const uint32_t *a, const int8_t *b) {
+    WORDWISE(LANE(sums) + ((const int8_t *)a)[0] * b[2 * i] + ((const int8_t *)a)[1] * b[2 * i + 1]);
+}
+#endif
+#endif

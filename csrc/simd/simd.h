@@ -17,6 +17,14 @@
  *   v_swap_pairs(a)          lanes 1, 0, 3, 2, ...
  *   v_transpose, SQUARE      copies a SQUARE x SQUARE block, transposed; SQUARE divides LANES
  *   prefetch(p)              a hint that never faults
+ *
+ * and, in the float32 build, for the integer screen:
+ *
+ *   words                    2 LANES 16-bit integers, whose arithmetic wraps
+ *   w_load, w_store, w_add, w_shift_right (keeping the sign)
+ *   w_add_products(s, a, b)  s[i] + a[0] b[2i] + a[1] b[2i + 1], for signed bytes b and two bytes a
+ *                            that are stored twice over, raised by BYTE_OFFSET
+ *   v_load_words(p)          LANES 16-bit integers, as floats
  */
 #pragma once
 
@@ -29,11 +37,13 @@
 typedef double real;
 #define ROUNDOFF (DBL_EPSILON / 2)
 #define REAL_LEAST DBL_MIN
+#define REAL_MOST DBL_MAX
 #define real_sqrt sqrt
 #else
 typedef float real;
 #define ROUNDOFF (FLT_EPSILON / 2)
 #define REAL_LEAST FLT_MIN
+#define REAL_MOST FLT_MAX
 #define real_sqrt sqrtf
 #endif
 

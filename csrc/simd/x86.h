@@ -2,6 +2,9 @@
  * OP, and 256-bit transposes. */
 #pragma once
 
+/* The byte multiply takes one unsigned factor, and saturates beyond 2 * 180 * 90. */
+#define BYTE_OFFSET 90
+
 INLINE vec v_set(real x) { return OP(set1)(x); }
 INLINE vec v_load(const real *p) { return OP(loadu)(p); }
 INLINE void v_store(real *p, vec a) { OP(storeu)(p, a); }

@@ -15,17 +15,23 @@ from dissim._accumulator import Accumulator
 from dissim._config import show_config
 from dissim._directions import Directions
 from dissim._matrix import blocks, cdist, paired, pdist
+from dissim._search.index import Index
+from dissim._search.verbs import knn, within, within_blocks
 from dissim._uncertain import Uncertain
 
 __all__ = [
     "Accumulator",
     "Directions",
+    "Index",
     "Uncertain",
     "blocks",
     "cdist",
+    "knn",
     "paired",
     "pdist",
     "show_config",
+    "within",
+    "within_blocks",
 ]
 
 # These import SciPy or other heavy libraries, so they load on first use.

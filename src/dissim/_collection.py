@@ -10,7 +10,7 @@ import numpy as np
 
 from dissim._gate import as_labels, check_matrix
 from dissim._kernels.rows import Rows
-from dissim._types import Array
+from dissim._types import Array, Form
 
 # The version of the pickled state. Raising it needs a migration in `check_format`'s callers.
 FORMAT = 1
@@ -33,7 +33,7 @@ class Collection(abc.ABC):
 
     __slots__ = ("__weakref__", "_dtype", "_fields", "_key", "_rows", "_settings", "_shape")
 
-    _FORMS: ClassVar[tuple[str, ...]]  # the default first
+    _FORMS: ClassVar[tuple[Form, ...]]  # the default first
     _dtype: np.dtype[Any]
     _fields: dict[str, Any]
     _key: tuple[object, ...]
@@ -84,6 +84,20 @@ class Collection(abc.ABC):
             first._check_same_settings(other, (names[0], name))
         dtype = np.result_type(*{each._dtype for each in collections})
         return [each if each._dtype == dtype else each._as_dtype(dtype) for each in collections]
+
+    @property
+    def _values(self) -> Array:
+        """The real matrix that the kernels read."""
+        return self._rows.values
+
+    @property
+    def _traces(self) -> Array:
+        return self._rows.traces
+
+    @property
+    def _is_euclidean(self) -> bool:
+        """Whether the measure follows from Euclidean distances between rows of `_values`."""
+        return self._dtype.kind == "f" and self._fields.get("dual") is None
 
     def _check_features(self, features: int, names: tuple[str, str]) -> None:
         if features != self._shape[1]:

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dissim import _gate, _tiling
-from dissim._kernels.rows import Rows
+from dissim import _gate
+from dissim._products import products
 from dissim._types import Array
 
 Inner: TypeAlias = dict[str, Array]
@@ -98,13 +98,4 @@ def _multiplier(matrix: Any, complex_rows: bool) -> Callable[[Array], Array]:
         return lambda rows: np.ascontiguousarray((matrix @ rows.view(dtype).T).T).view(np.float64)
     if complex_rows:
         matrix = np.kron(matrix.real, np.eye(2)) + np.kron(matrix.imag, [[0, -1], [1, 0]])
-    columns = Rows("real", np.ascontiguousarray(matrix), np.zeros(len(matrix)))
-
-    # BLAS sums a row differently at the edge of a block, which would part equal vectors.
-    def multiply(rows: Array) -> Array:
-        product = np.empty_like(rows)
-        plan = _tiling.prepare(Rows("real", rows, np.zeros(len(rows))), columns, "dot", 1)
-        _tiling.fill(plan, product, "matrix", range(len(rows)), 1, False)
-        return product
-
-    return multiply
+    return lambda rows: products(rows, matrix, 1)

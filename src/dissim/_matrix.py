@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from dissim import _gate, _memory, _pool, _tiling
@@ -167,7 +166,7 @@ def blocks(
     A: Collection | ArrayLike,
     B: Collection | ArrayLike | None = None,
     *,
-    memory: int = 1 << 27,
+    memory: int = _memory.BLOCK_BYTES,
     form: Form | None = None,
     workers: int | None = None,
     progress: bool = False,
@@ -198,14 +197,11 @@ def blocks(
     """
     a, b = operands(A, B, "blocks", workers)
     name = form_of(a, form)
-    if not isinstance(memory, int | float | np.integer | np.floating):
-        raise TypeError(f"memory must be a number of bytes, such as 2**27, not {memory!r}")
-    if not 0 < memory < np.inf:
-        raise ValueError(f"memory must be a positive number of bytes, not {memory}")
+    size = _memory.budget(memory)
     _pool.worker_count(workers)
     dtype = value_dtype(a, name)
     plan = _tiling.prepare(a._rows, None if b is None else b._rows, name, workers)
-    spans = _pool.spans(len(a), max(1, int(memory) // max(1, plan.cols * dtype.itemsize)))
+    spans = _pool.spans(len(a), max(1, size // max(1, plan.cols * dtype.itemsize)))
 
     def compute(span: slice) -> Array:
         rows = range(span.start, span.stop)

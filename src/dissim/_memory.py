@@ -15,6 +15,8 @@ from dissim._types import Array
 _LARGE = 1 << 25
 _HUGE_PAGE = 1 << 21
 
+BLOCK_BYTES = 1 << 27
+
 
 @functools.cache
 def machine_bytes() -> float:
@@ -30,6 +32,15 @@ def check_fits(size: int, what: str, cure: str) -> None:
             f"{what} needs {size / 1e9:,.1f} GB, and this machine has "
             f"{machine_bytes() / 1e9:,.1f} GB; {cure}"
         )
+
+
+def budget(memory: Any) -> int:
+    """Check a `memory=` argument."""
+    if not isinstance(memory, int | float | np.integer | np.floating):
+        raise TypeError(f"memory must be a number of bytes, such as 2**27, not {memory!r}")
+    if not 0 < memory < np.inf:
+        raise ValueError(f"memory must be a positive number of bytes, not {memory}")
+    return int(memory)
 
 
 def output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Any) -> Array:

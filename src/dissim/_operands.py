@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from dissim import _gate
 from dissim._collection import Collection
+from dissim._types import Form
 
 SIMILARITIES = ("cos", "abscos", "cos2")
 
 
 def operands(
-    A: Any, B: Any, verb: str, workers: int | None
+    A: Any, B: Any, verb: str, workers: int | None, names: tuple[str, str] = ("A", "B")
 ) -> tuple[Collection, Collection | None]:
     """A and B as collections of one kind, dtype and settings. B stays None if it is."""
     a_is_ready, b_is_ready = hasattr(A, "_key"), hasattr(B, "_key")
@@ -27,23 +28,23 @@ def operands(
             f"dissim.{verb}(dissim.Directions(A){rest}) for sines"
         )
     if not a_is_ready:
-        A = B._like(A, "A", workers)
+        A = B._like(A, names[0], workers)
     elif not b_is_ready:
-        B = A._like(B, "B", workers)
+        B = A._like(B, names[1], workers)
     elif A._FORMS != B._FORMS:
         raise TypeError(
             f"{verb} cannot compare {type(A).__name__} with {type(B).__name__}; make both the same "
             f"kind, as in dissim.{verb}(dissim.Directions(U.mean), L) or dissim.{verb}(U, vectors)"
         )
-    a, b = A._reconcile([A, B], ["A", "B"])
+    a, b = A._reconcile([A, B], names)
     return a, b
 
 
-def form_of(collection: Collection, form: str | None) -> str:
+def form_of(collection: Collection, form: str | None) -> Form:
     if form is None:
         return collection._FORMS[0]
     _gate.check_choice(form, f"form for {type(collection).__name__}", collection._FORMS)
-    return form
+    return cast(Form, form)
 
 
 def value_dtype(collection: Collection, form: str) -> np.dtype[Any]:

@@ -7,7 +7,8 @@ import functools
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import GeneratorType
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -77,6 +78,10 @@ def progress_bar(shown: bool, total: int | None) -> Iterator[Callable[[], object
         yield bar.update
 
 
+def _steps(result: object) -> Iterable[object]:
+    return result if isinstance(result, GeneratorType) else ()
+
+
 def run(
     work: Callable[[Task], object], tasks: Sequence[Task], workers: int, progress: bool = False
 ) -> None:
@@ -93,13 +98,15 @@ def run_with_state(
 ) -> None:
     """Call `work(task, state)` for every task, each worker with a state of its own.
 
-    Tasks start in order and should each take well under a second. If some fail, the error of
-    the earliest is raised, whatever the number of workers. No task runs after this returns.
+    Tasks start in order and should each take well under a second; longer work is a generator,
+    which may be abandoned wherever it yields. If some tasks fail, the error of the earliest is
+    raised, whatever the number of workers. No task runs after this returns.
     """
     if not progress and (workers == 1 or len(tasks) <= 1):
         state = new_state()
         for task in tasks:
-            work(task, state)
+            for _ in _steps(work(task, state)):
+                pass
         return
 
     lock = threading.Lock()
@@ -120,7 +127,9 @@ def run_with_state(
                         return
                     if not states:
                         states.append(new_state())
-                    work(tasks[index], states[0])
+                    for _ in _steps(work(tasks[index], states[0])):
+                        if errors:
+                            return
             except Exception as error:
                 errors.append((index or 0, error))
 

@@ -1,5 +1,5 @@
 # The C core's interface; csrc/dissim.h documents it.
-from libc.stdint cimport int64_t
+from libc.stdint cimport int8_t, int32_t, int64_t
 
 cdef extern from "dissim.h" nogil:
     ctypedef bint c_bool "bool"
@@ -83,7 +83,79 @@ cdef extern from "dissim.h" nogil:
         int64_t *counts
         c_bool is_float
 
+    enum: DISSIM_LEAF, DISSIM_TREE_WIDTH, DISSIM_PANEL
+
+    ctypedef enum dissim_goal:
+        GOAL_NEAREST, GOAL_PAIRS, GOAL_FILL, GOAL_ENOUGH, GOAL_LINK
+
+    ctypedef struct dissim_tally:
+        int64_t bounded, projected, verified
+
+    ctypedef struct dissim_collector:
+        dissim_pairs pairs
+        dissim_goal goal
+        c_bool both_ways, is_wide
+        const int32_t *own
+        double limit
+        int64_t k, kept_count, capacity
+        void *keys
+        void *indices
+        int64_t *counts
+        int32_t *parents
+        int32_t *tags
+        int64_t *bests
+        void *kept
+        dissim_tally tally
+
+    ctypedef struct dissim_tree:
+        int64_t count, width
+        const int32_t *ids
+        void *points
+        void *boxes
+
+    ctypedef struct dissim_frame:
+        dissim_measure measure
+        int64_t width, rank
+        const void *centre
+        c_bool aligns
+        double scale, least_trace
+        const float *basis
+
+    ctypedef struct dissim_codes:
+        int8_t *codes
+        float *steps
+        float *errors
+
+    ctypedef struct dissim_sketch:
+        c_bool is_query
+        dissim_codes full, projected
+        float *norms
+        float *offsets
+
     ctypedef struct dissim_kernels:
+        double reach(const dissim_collector *, int64_t) nogil
+        void offer_all(dissim_collector *, dissim_block) nogil
+        void absorb(dissim_collector *, const dissim_collector *) nogil
+        void sort_rows(const dissim_collector *, const int64_t *, int64_t, int64_t, void *) nogil
+        int64_t split(const dissim_rows *, c_bool, void *, int64_t, c_bool) nogil
+        void enclose(const dissim_rows *, const dissim_tree *, int64_t, int64_t) nogil
+        void enclose_nodes(const dissim_tree *) nogil
+        int64_t descend(
+            dissim_collector *, const dissim_tree *, const int32_t *, int64_t, int64_t, int64_t
+        ) nogil
+        void embed(const dissim_frame *, const dissim_rows *, c_bool, int64_t, float *) nogil
+        int64_t code_bytes(int64_t, int64_t) nogil
+        int64_t sketch_scratch_bytes(const dissim_frame *, int64_t) nogil
+        void sketch(
+            const dissim_frame *, const dissim_rows *, const dissim_sketch *, int64_t, int64_t,
+            void *
+        ) nogil
+        void orthonormalize(void *, int64_t, int64_t) nogil
+        int64_t scan_scratch_bytes(const dissim_frame *, int64_t) nogil
+        void scan(
+            dissim_collector *, const dissim_frame *, const dissim_sketch *,
+            const dissim_sketch *, dissim_block, void *
+        ) nogil
         int64_t first_nonfinite(const void *, int64_t) nogil
         int64_t normalize(
             const dissim_geometry *, const void *, int64_t, void *, c_bool, c_bool *, double *

@@ -10,6 +10,7 @@ cdef class Rows:
     cdef dissim_measure measure
     cdef size_t itemsize
     cdef list buffers
+    cdef readonly object values, traces
 
     cdef const void *_hold(self, array, int ndim) except? NULL
 

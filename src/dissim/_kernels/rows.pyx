@@ -61,12 +61,16 @@ cdef class Rows:
         if first.view.ndim != 2 or first.view.itemsize not in (4, 8):
             raise ValueError("a collection's rows must be a matrix of float32 or float64")
         self.itemsize = first.view.itemsize
-        self.buffers = [first]
+        self.buffers, self.values, self.traces = [first], values, traces
         self.rows.values = first.view.buf
         self.rows.count, self.rows.width = first.view.shape[0], first.view.shape[1]
         self.rows.traces = self._hold(traces, 1)
         if duals is not None:
             self.rows.duals = self._hold(duals, 2)
+
+    @property
+    def shape(self):
+        return self.rows.count, self.rows.width
 
     cdef const void *_hold(self, array, int ndim) except? NULL:
         cdef Buffer buffer = readable(array)

@@ -1,0 +1,173 @@
+/* Searches a tree with a packet of nearby queries, one per lane, skipping each node whose box is
+ * out of reach of all of them. */
+#include "collect.h"
+#include "tree.h"
+
+#define PACKET DISSIM_LEAF
+#define PACKET_VECS (PACKET / LANES)
+#define DEEPEST 32
+
+/* What verifying a pair costs, in pairs bounded. */
+#define VERIFY_WORK 32
+
+typedef struct {
+    dissim_collector *collector;
+    const dissim_tree *tree;
+    int side; /* for `offer`; -1 while the queries are negated */
+    double slack;
+    int64_t first; /* the position of lane 0 among the queries */
+    int32_t rows[PACKET];
+    uint32_t lanes; /* those that hold a query */
+    real reach[PACKET], features[DISSIM_TREE_WIDTH][PACKET];
+} packet;
+
+typedef struct { vec at[PACKET_VECS]; } per_lane;
+
+INLINE void update_reach(packet *p, int lane) {
+    double reach = reach_of(p->collector, p->rows[lane], p->slack);
+    p->reach[lane] = reach < REAL_MOST ? (real)reach : INFINITY;
+}
+
+INLINE uint32_t within_reach(const packet *p, const per_lane *bounds) {
+    uint32_t lanes = 0;
+    UNROLL for (int v = 0; v < PACKET_VECS; v++)
+        lanes |= v_not_above(bounds->at[v], v_load(p->reach + v * LANES)) << (v * LANES);
+    return lanes & p->lanes;
+}
+
+/* The squared distance from each query to the box, plus the least trace in it. */
+INLINE per_lane box_bounds(const packet *p, const real *box) {
+    int64_t width = p->tree->width;
+    per_lane bounds;
+    UNROLL for (int v = 0; v < PACKET_VECS; v++) bounds.at[v] = v_set(box[2 * width]);
+    for (int64_t k = 0; k < width; k++) {
+        vec low = v_set(box[2 * k]), high = v_set(box[2 * k + 1]);
+        UNROLL for (int v = 0; v < PACKET_VECS; v++) {
+            vec x = v_load(p->features[k] + v * LANES), gap = v_sub(x, v_min(v_max(x, low), high));
+            bounds.at[v] = v_fma(gap, gap, bounds.at[v]);
+        }
+    }
+    return bounds;
+}
+
+INLINE real total_of(const per_lane *bounds) {
+    vec total = bounds->at[0];
+    UNROLL for (int v = 1; v < PACKET_VECS; v++) total = v_add(total, bounds->at[v]);
+    return v_sum(total);
+}
+
+/* Enough points at a time to keep eight sums in flight. */
+#define POINTS (PACKET_VECS < 8 ? 8 / PACKET_VECS : 1)
+
+/* Fills in the same bound for each point of a leaf; returns the points that some query reaches. */
+INLINE uint32_t point_bounds(const packet *p, int64_t first, per_lane bounds[DISSIM_LEAF]) {
+    int64_t width = p->tree->width;
+    uint32_t reached = 0;
+    for (int at = 0; at < DISSIM_LEAF; at += POINTS) {
+        const real *points = point_at(p->tree, first + at);
+        per_lane sums[POINTS];
+        UNROLL for (int s = 0; s < POINTS; s++)
+            UNROLL for (int v = 0; v < PACKET_VECS; v++) sums[s].at[v] = v_set(points[s * (width + 1) + width]);
+        for (int64_t k = 0; k < width; k++)
+            UNROLL for (int s = 0; s < POINTS; s++)
+                UNROLL for (int v = 0; v < PACKET_VECS; v++) {
+                    vec gap = v_sub(v_set(points[s * (width + 1) + k]), v_load(p->features[k] + v * LANES));
+                    sums[s].at[v] = v_fma(gap, gap, sums[s].at[v]);
+                }
+        UNROLL for (int s = 0; s < POINTS; s++) {
+            UNROLL for (int v = 0; v < PACKET_VECS; v++) bounds[at + s].at[v] = sums[s].at[v];
+            reached |= (uint32_t)(within_reach(p, sums + s) != 0) << (at + s);
+        }
+    }
+    return reached;
+}
+
+static void search_leaf(packet *p, int64_t first, uint32_t lanes) {
+    dissim_collector *c = p->collector;
+    int count = (int)smaller(DISSIM_LEAF, p->tree->count - first);
+    per_lane bounds[DISSIM_LEAF];
+    c->tally.bounded += count * smaller(PACKET, c->pairs.a.count - p->first);
+    for (uint32_t points = point_bounds(p, first, bounds) & ((1u << count) - 1); points; points &= points - 1) {
+        int at = lowest_bit(points);
+        uint32_t wanting = within_reach(p, bounds + at) & lanes;
+        if (c->both_ways && first == p->first) wanting &= (1u << at) - 1;
+        for (; wanting; wanting &= wanting - 1) {
+            int lane = lowest_bit(wanting);
+            if (offer(c, p->rows[lane], p->tree->ids[first + at], p->side)) update_reach(p, lane);
+        }
+    }
+}
+
+/* The lanes whose query is not in one tree of the forest with all of the node's rows. Tags rise
+ * from the leaves a level per visit. */
+static uint32_t lanes_apart(const packet *p, tree_node node) {
+    const dissim_collector *c = p->collector;
+    int32_t root = -1, *tag = c->tags + node.index;
+    if (node.leaves == 1 || shared_load(tag) >= 0) {
+        int64_t first = node.first_leaf * DISSIM_LEAF;
+        root = common_root(c->parents, tag, p->tree->ids, first, smaller(DISSIM_LEAF, p->tree->count - first));
+    } else {
+        int32_t left = (int32_t)shared_load(c->tags + left_child(node).index);
+        int32_t right = (int32_t)shared_load(c->tags + right_child(node).index);
+        if (left >= 0 && right >= 0 && (left = root_of(c->parents, left)) == root_of(c->parents, right))
+            shared_store(tag, root = left);
+    }
+    if (root < 0) return p->lanes;
+    uint32_t lanes = 0;
+    for (int lane = 0; lane < PACKET; lane++)
+        lanes |= (uint32_t)(root_of(c->parents, own_row(c, p->rows[lane])) != root) << lane;
+    return lanes;
+}
+
+static void search_tree(packet *p) {
+    const dissim_collector *c = p->collector;
+    tree_node nodes[DEEPEST] = {root_node(p->tree)};
+    per_lane bounds[DEEPEST];
+    bounds[0] = box_bounds(p, box_of(p->tree, nodes[0]));
+    for (int top = 0; top >= 0;) {
+        tree_node node = nodes[top];
+        uint32_t lanes = within_reach(p, bounds + top);
+        if (c->both_ways && (node.first_leaf + node.leaves) * DISSIM_LEAF <= p->first) lanes = 0;
+        if (lanes && c->parents) lanes &= lanes_apart(p, node);
+        if (!lanes || node.leaves == 1) {
+            if (lanes) search_leaf(p, node.first_leaf * DISSIM_LEAF, lanes);
+            top--;
+            continue;
+        }
+        per_lane left = box_bounds(p, box_of(p->tree, left_child(node)));
+        per_lane right = box_bounds(p, box_of(p->tree, right_child(node)));
+        /* The nearer child goes on top, so that the reach has shrunk before the other's turn. */
+        int left_at = top + !(total_of(&right) < total_of(&left)), right_at = 2 * top + 1 - left_at;
+        nodes[left_at] = left_child(node), bounds[left_at] = left;
+        nodes[right_at] = right_child(node), bounds[right_at] = right;
+        top++;
+    }
+}
+
+static void load_packet(packet *p, const int32_t *queries, int count) {
+    const dissim_rows *a = &p->collector->pairs.a;
+    p->lanes = (1u << count) - 1;
+    for (int lane = 0; lane < PACKET; lane++) {
+        p->rows[lane] = queries[lane < count ? lane : 0];
+        const real *row = row_of(a, p->rows[lane]);
+        for (int64_t k = 0; k < a->width; k++) p->features[k][lane] = p->side < 0 ? -row[k] : row[k];
+        update_reach(p, lane);
+    }
+}
+
+/* Searches for queries[start...stop), start being a multiple of the leaf size, until about `budget`
+ * pairs have been bounded. Returns where to go on. With both_ways, queries is the tree's order. */
+int64_t KERNEL(descend)(dissim_collector *c, const dissim_tree *tree, const int32_t *queries,
+                        int64_t start, int64_t stop, int64_t budget) {
+    packet p = {.collector = c, .tree = tree, .slack = pair_slack(tree->width)};
+    bool ignores_sign = c->pairs.measure == MEASURE_REAL && c->pairs.form != FORM_COS;
+    int64_t most = c->tally.bounded + VERIFY_WORK * c->tally.verified + budget;
+    for (p.first = start; p.first < stop; p.first += PACKET) {
+        if (c->tally.bounded + VERIFY_WORK * c->tally.verified > most) return p.first;
+        for (p.side = ignores_sign; p.side >= -ignores_sign; p.side -= 2) {
+            load_packet(&p, queries + p.first, (int)smaller(PACKET, stop - p.first));
+            search_tree(&p);
+        }
+    }
+    return stop;
+}

@@ -1,0 +1,91 @@
+/* Orders rows so that near ones are adjacent, and puts a box around each run of them. */
+#include "entries.h"
+#include "tree.h"
+
+#define SPREAD_SAMPLE 16
+
+/* The feature along which a sample of the rows spreads most, or width for the trace, which adds
+ * to a distance as a squared feature would. */
+static int64_t widest_axis(const dissim_rows *rows, bool by_trace, const entry *entries, int64_t count) {
+    int64_t width = rows->width, stride = count / SPREAD_SAMPLE;
+    real low[DISSIM_TREE_WIDTH], high[DISSIM_TREE_WIDTH];
+    for (int64_t k = 0; k < width; k += LANES) {
+        vec least = v_set(INFINITY), most = v_set(-INFINITY);
+        for (int s = 0; s < SPREAD_SAMPLE; s++) {
+            vec x = v_load_upto(row_of(rows, entries[s * stride].row) + k, width - k);
+            least = v_min(least, x), most = v_max(most, x);
+        }
+        v_store(low + k, least), v_store(high + k, most);
+    }
+    int64_t axis = width;
+    real widest = 0;
+    if (by_trace) {
+        real least = INFINITY, most = 0;
+        for (int s = 0; s < SPREAD_SAMPLE; s++) {
+            real trace = trace_of(rows, entries[s * stride].row);
+            least = trace < least ? trace : least, most = trace > most ? trace : most;
+        }
+        widest = most > least ? real_sqrt(most - least) : 0;
+    }
+    for (int64_t k = 0; k < width; k++)
+        if (high[k] - low[k] > widest) widest = high[k] - low[k], axis = k;
+    return axis;
+}
+
+/* Divides a node's entries between its children, and theirs too if `fully`. Returns how many the
+ * left child has. */
+int64_t KERNEL(split)(const dissim_rows *rows, bool by_trace, void *scratch, int64_t count, bool fully) {
+    entry *entries = scratch;
+    if (count <= DISSIM_LEAF) return count;
+    int64_t axis = widest_axis(rows, by_trace, entries, count);
+    bool is_feature = axis < rows->width;
+    const real *keys = is_feature ? row_of(rows, 0) + axis : rows->traces;
+    int64_t stride = is_feature ? rows->width : 1;
+    for (int64_t e = 0; e < count; e++) entries[e].key = keys[entries[e].row * stride];
+    int64_t left = left_child((tree_node){.leaves = leaves_for(count)}).leaves * DISSIM_LEAF;
+    KERNEL(select_entries)(entries, count, left);
+    if (fully) {
+        KERNEL(split)(rows, by_trace, entries, left, true);
+        KERNEL(split)(rows, by_trace, entries + left, count - left, true);
+    }
+    return left;
+}
+
+/* Copies the rows at these positions of the order; padding repeats the last row. */
+void KERNEL(enclose)(const dissim_rows *rows, const dissim_tree *tree, int64_t start, int64_t stop) {
+    for (int64_t at = start; at < stop; at++) {
+        int32_t id = tree->ids[smaller(at, tree->count - 1)];
+        const real *row = row_of(rows, id);
+        real *point = point_at(tree, at);
+        for (int64_t k = 0; k < rows->width; k++) point[k] = row[k];
+        point[rows->width] = trace_of(rows, id);
+    }
+}
+
+INLINE real lower(real a, real b) { return a < b ? a : b; }
+INLINE real higher(real a, real b) { return a > b ? a : b; }
+
+static void enclose_node(const dissim_tree *tree, tree_node node) {
+    int64_t width = tree->width;
+    real *box = box_of(tree, node);
+    if (node.leaves == 1) {
+        const real *points = point_at(tree, node.first_leaf * DISSIM_LEAF);
+        for (int64_t k = 0; k <= width; k++) {
+            real low = points[k], high = low;
+            UNROLL for (int p = 1; p < DISSIM_LEAF; p++) {
+                real x = points[p * (width + 1) + k];
+                low = lower(low, x), high = higher(high, x);
+            }
+            box[2 * k] = low;
+            if (k < width) box[2 * k + 1] = high;
+        }
+        return;
+    }
+    enclose_node(tree, left_child(node));
+    enclose_node(tree, right_child(node));
+    const real *left = box_of(tree, left_child(node)), *right = box_of(tree, right_child(node));
+    for (int64_t k = 0; k <= 2 * width; k++)
+        box[k] = k % 2 ? higher(left[k], right[k]) : lower(left[k], right[k]);
+}
+
+void KERNEL(enclose_nodes)(const dissim_tree *tree) { enclose_node(tree, root_node(tree)); }

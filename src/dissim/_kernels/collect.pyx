@@ -1,0 +1,132 @@
+"""The sink of a search; csrc/search.h describes its goals and arrays."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from dissim._kernels.core cimport (
+    GOAL_ENOUGH,
+    GOAL_FILL,
+    GOAL_LINK,
+    GOAL_NEAREST,
+    GOAL_PAIRS,
+    dissim_block,
+    dissim_tally,
+)
+from dissim._kernels.dispatch cimport kernels_for
+from dissim._kernels.rows cimport Buffer, Rows, pairs_of, readable, writable
+
+import numpy as np
+
+cdef dict GOALS = {
+    "nearest": GOAL_NEAREST,
+    "pairs": GOAL_PAIRS,
+    "fill": GOAL_FILL,
+    "enough": GOAL_ENOUGH,
+    "link": GOAL_LINK,
+}
+
+
+def no_neighbours(rows, k, dtype):
+    """The keys and indices that a search for the nearest starts from: worse than any pair."""
+    keys, indices = np.empty((rows, k), dtype), np.empty((rows, k), np.int64)
+    keys.fill(np.inf)
+    indices.fill(2**31 - 1)
+    return keys, indices
+
+
+cdef class Collector:
+    """Collects pairs of a and b (a itself, if b is None) into the arrays given."""
+
+    def __init__(
+        self, Rows a not None, Rows b, str form, str goal, *, bint both_ways=False, own=None,
+        double limit=0, int64_t k=0, keys=None, indices=None, counts=None, parents=None, bests=None
+    ):
+        self.held = [a, b]
+        self.itemsize = a.itemsize
+        self.kernels = kernels_for(a.itemsize)
+        self.c.pairs = pairs_of(a, b, form)
+        self.c.goal, self.c.both_ways, self.c.limit, self.c.k = GOALS[goal], both_ways, limit, k
+        self.c.own = <const int32_t *>self._hold(own)
+        self.c.keys, self.c.indices = self._hold(keys), self._hold(indices)
+        self.c.is_wide = indices is not None and indices.itemsize == 8
+        self.c.counts = <int64_t *>self._hold(counts)
+        self.c.parents = <int32_t *>self._hold(parents)
+        self.c.bests = <int64_t *>self._hold(bests)
+        if parents is not None:
+            # One for each node of a tree, which is more than a sketch has panels.
+            self.c.tags = <int32_t *>self._hold(np.full(len(parents) // 8 + 2, -1, np.int32))
+
+    cdef void *_hold(self, array) except? NULL:
+        if array is None:
+            return NULL
+        cdef Buffer buffer = readable(array)
+        self.held.append(buffer)
+        return buffer.view.buf
+
+    def fork(self, int64_t room=0, bint private=False):
+        """A collector for one worker.
+
+        It has `room` bytes in which to keep pairs, and if `private`, nearest rows of its own.
+        """
+        cdef Collector twin = Collector.__new__(Collector)
+        twin.c, twin.kernels, twin.itemsize = self.c, self.kernels, self.itemsize
+        twin.held = [self]
+        twin.c.tally = dissim_tally(0, 0, 0)
+        if room:
+            twin.c.kept = twin._hold(np.empty(room, np.uint8))
+            twin.c.capacity = room // (8 + self.itemsize)
+        if private:
+            keys, indices = no_neighbours(self.c.pairs.a.count, self.c.k, f"f{self.itemsize}")
+            twin.c.keys, twin.c.indices = twin._hold(keys), twin._hold(indices)
+        return twin
+
+    @property
+    def shape(self):
+        return self.c.pairs.a.count, self.c.pairs.b.count
+
+    @property
+    def width(self):
+        return self.c.pairs.a.width
+
+    @property
+    def goal(self):
+        return list(GOALS)[<int>self.c.goal]
+
+    @property
+    def both_ways(self):
+        return self.c.both_ways
+
+    @property
+    def tally(self):
+        """How many pairs were bounded one by one, by the projection, and verified."""
+        return self.c.tally.bounded, self.c.tally.projected, self.c.tally.verified
+
+    @property
+    def found(self):
+        """How many pairs this collector has met within the limit."""
+        return self.c.kept_count
+
+    @property
+    def has_overflowed(self):
+        return self.c.kept_count > self.c.capacity
+
+    def reach(self, int64_t i):
+        return self.kernels.reach(&self.c, i)
+
+    def offer_all(self, int64_t top, int64_t bottom, int64_t left, int64_t right):
+        with nogil:
+            self.kernels.offer_all(&self.c, dissim_block(top, bottom, left, right))
+
+    def absorb(self, Collector other not None):
+        """Collect what a fork holds by itself."""
+        with nogil:
+            self.kernels.absorb(&self.c, &other.c)
+
+    def sort_rows(self, starts, int64_t top, int64_t bottom, int64_t longest):
+        """Order these rows' results, and turn their keys into values."""
+        cdef Buffer offsets = None if starts is None else readable(starts)
+        cdef Buffer scratch = writable(np.empty(2 * longest * self.itemsize, np.uint8))
+        cdef const int64_t *first = NULL
+        if offsets is not None:
+            first = <const int64_t *>offsets.view.buf
+        with nogil:
+            self.kernels.sort_rows(&self.c, first, top, bottom, scratch.view.buf)

@@ -1,0 +1,71 @@
+"""The rows to be searched, prepared along whichever route will discard pairs most cheaply."""
+
+from __future__ import annotations
+
+from dissim._collection import Collection
+from dissim._kernels.collect import Collector
+from dissim._kernels.tree import WIDEST
+from dissim._search.job import Job, exhaustive_job
+from dissim._search.projection import screen_cycles
+from dissim._search.request import Request
+from dissim._search.scan import Scan
+from dissim._search.tree import Tree
+
+_MOST_ROWS = 2**31 - 2
+# Preparing a row costs about as much as verifying it against this many others.
+_PREPARATION = 6
+_FEWEST_PAIRS = 10_000
+# Up to this width a tree always wins. Wider ones are tried if there are enough queries to make
+# the trial a small part of a scan.
+_NARROW = 8
+_QUERIES_FOR_A_TRIAL = 8000
+
+
+class Base:
+    def __init__(
+        self, collection: Collection, queries: Collection, request: Request, workers: int | None
+    ) -> None:
+        """`queries` and `request` are typical of the searches to come; any others work too."""
+        self.collection = collection
+        self.route = _route(collection, queries, request, workers)
+
+    def meets_pairs_once(self, goal: str) -> bool:
+        """Whether a self-join with this goal should serve both rows of a pair at once.
+
+        Not where rows stop early, nor for neighbours in a tree: either way a row by itself
+        meets far fewer than half of the others.
+        """
+        return goal != "enough" and not (goal == "nearest" and isinstance(self.route, Tree))
+
+    def job(self, queries: Collection, collector: Collector, workers: int | None) -> Job:
+        if max(collector.shape) > _MOST_ROWS:
+            raise ValueError(f"a search takes at most {_MOST_ROWS:,} rows a side; divide the data")
+        if 0 in collector.shape:
+            return Job((), lambda task, fork: None, 1)
+        if self.route is None:
+            return exhaustive_job(collector, workers)
+        return self.route.job(queries, collector, workers)
+
+
+def _route(
+    base: Collection, queries: Collection, request: Request, workers: int | None
+) -> Tree | Scan | None:
+    rows, width = base._rows.shape
+    if (
+        min(rows, len(queries)) <= _PREPARATION
+        or rows * len(queries) * (1 + width / 100) < _FEWEST_PAIRS
+        or not width
+        or rows > _MOST_ROWS
+    ):
+        return None
+    if base._is_euclidean and width <= _NARROW:
+        return Tree(base, workers)
+    if base._is_euclidean and width <= WIDEST and min(rows, len(queries)) >= _QUERIES_FOR_A_TRIAL:
+        tree = Tree(base, workers)
+        # Fewer queries than rows make looser packets.
+        looseness = min(4, (rows / len(queries)) ** 0.5)
+        pair_cycles = (width + 2) * base._dtype.itemsize / 24
+        if tree.pairs_per_query() * pair_cycles * looseness < rows * screen_cycles(width) / 2:
+            return tree
+        del tree
+    return Scan(base, queries, request, workers)

@@ -1,0 +1,120 @@
+"""A search divided into tasks, and the ways to divide a rectangle of pairs."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from dissim import _pool
+from dissim._kernels.collect import Collector
+from dissim._kernels.screen import PANEL
+
+# Work is counted in CPU cycles, roughly. Less than this does not repay waking a thread.
+CYCLES_PER_WORKER = 5e5
+# A step stays below this even if every pair must be verified, so that Ctrl-C is answered.
+MOST_STEP_CYCLES = 1e9
+_TASKS_PER_WORKER = 4
+
+# Searches rows [top, bottom) of the queries against rows [left, right) of the base.
+BlockSearch = Callable[[Collector, int, int, int, int], None]
+
+
+class Job(NamedTuple):
+    tasks: Sequence[Any]
+    work: Callable[[Any, Collector], Iterator[None] | None]
+    workers: int
+    # Two workers may serve one query at once, so each needs nearest rows of its own.
+    shares_queries: bool = False
+
+    def run(self, collector: Collector, progress: bool, room: int = 0) -> list[Collector]:
+        """Do the work; return the workers' collectors, which share `room` bytes for pairs."""
+        forks: list[Collector] = []
+        private = self.shares_queries and collector.goal == "nearest"
+
+        def fork() -> Collector:
+            twin = collector.fork(room // self.workers, private)
+            forks.append(twin)
+            return twin
+
+        _pool.run_with_state(self.work, self.tasks, self.workers, fork, progress)
+        for twin in forks * private:
+            collector.absorb(twin)
+        return forks
+
+
+def verify_cycles(width: int) -> float:
+    return 60 + width / 2
+
+
+def block_job(
+    search: BlockSearch,
+    collector: Collector,
+    pair_cycles: float,
+    most_rows: int,
+    workers: int | None,
+) -> Job:
+    """Every pair, in blocks of at most `most_rows` queries."""
+    rows, cols = collector.shape
+    # Reading the base for one query costs about what screening it for four does.
+    count = _pool.worker_count(workers, max(rows, 4) * cols * pair_cycles / CYCLES_PER_WORKER)
+    step_pairs = MOST_STEP_CYCLES / verify_cycles(collector.width)
+    if collector.both_ways and collector.goal == "nearest":
+        side = min(most_rows, step_pairs**0.5, rows / (2 * _TASKS_PER_WORKER * count - 7))
+        return _tournament(search, rows, _whole_panels(side), count)
+
+    wanted = 1 if count == 1 else _TASKS_PER_WORKER * count * (1 + collector.both_ways)
+    batches = -(-max(-(-rows // most_rows), min(wanted, rows // 48)) // count) * count
+    splits = 1
+    if rows < 24 * count and not collector.both_ways:
+        batches, splits = -(-rows // most_rows), count
+    height, part = -(-rows // (6 * batches)) * 6, _whole_panels(cols / splits)
+    segment = _whole_panels(step_pairs / height)
+    if collector.goal == "enough":  # finished rows leave the batch between segments
+        segment = min(segment, _whole_panels(cols / 16))
+
+    def work(task: tuple[slice, slice], fork: Collector) -> Iterator[None]:
+        batch, columns = task
+        first = batch.start // PANEL * PANEL if collector.both_ways else columns.start
+        lefts = range(first, columns.stop, segment)
+        # Segments near the queries' own rows first: in ordered data the neighbours are there.
+        for left in sorted(lefts, key=lambda left: abs(left - batch.start * cols / rows)):
+            search(fork, batch.start, batch.stop, left, min(left + segment, columns.stop))
+            yield
+
+    tasks = [
+        (batch, each) for batch in _pool.spans(rows, height) for each in _pool.spans(cols, part)
+    ]
+    return Job(tasks, work, count, splits > 1)
+
+
+def _whole_panels(size: float) -> int:
+    return max(1, int(-(-size // PANEL))) * PANEL
+
+
+def _tournament(search: BlockSearch, rows: int, side: int, workers: int) -> Job:
+    """Each two blocks meet once. A meeting updates both, so it takes their locks; the order of a
+    round-robin tournament keeps neighbouring tasks from wanting the same one."""
+    blocks = _pool.spans(rows, side)
+    locks = [threading.RLock() for _ in blocks]
+    players = len(blocks) | 1
+
+    def work(task: int, fork: Collector) -> None:
+        # Blocks meet themselves first, which gives every row a reach to start from.
+        low = high = task
+        if task >= players:
+            turn, distance = divmod(task - players, players // 2)
+            low, high = sorted((turn + side * (distance + 1)) % players for side in (1, -1))
+        if high < len(blocks):
+            with locks[low], locks[high]:
+                first, second = blocks[low], blocks[high]
+                search(fork, first.start, first.stop, second.start, second.stop)
+
+    return Job(range(players * (players + 1) // 2), work, workers)
+
+
+def exhaustive_job(collector: Collector, workers: int | None) -> Job:
+    """Verifies every pair, for searches too small to repay preparing bounds."""
+    return block_job(
+        Collector.offer_all, collector, verify_cycles(collector.width) / 4, 4096, workers
+    )

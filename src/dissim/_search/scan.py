@@ -1,0 +1,90 @@
+"""The route for many dimensions: screen every pair as bytes, projected if that pays."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dissim import _pool
+from dissim._collection import Collection
+from dissim._kernels.collect import Collector
+from dissim._kernels.screen import PANEL, Frame, Sketch
+from dissim._search import projection
+from dissim._search.job import CYCLES_PER_WORKER, Job, block_job
+from dissim._search.request import Request
+from dissim._uncertain import Uncertain
+
+_CENTRE_ROWS = 65
+# Directions are turned to one side if that leaves their mean at least this squared length.
+_ALIGNED = 0.5
+_BATCH_BYTES = 1 << 21
+_LARGEST_BATCH = 2048
+
+
+class Scan:
+    def __init__(
+        self, base: Collection, queries: Collection, request: Request, workers: int | None
+    ) -> None:
+        """`queries` and `request` are typical of the searches to come; any others work too."""
+        self._base = base
+        placement = _placement(base)
+        basis = projection.basis_for(base, queries, request, placement, workers)
+        self._frame = Frame(base._rows, *placement, basis)
+        self._features = base._rows.shape[1] if basis is None else len(basis)
+        self._is_centred = placement.centre is not None
+        self._sketch = self._sketch_of(base, False, workers)
+
+    def _sketch_of(self, collection: Collection, is_query: bool, workers: int | None) -> Sketch:
+        sketch = Sketch(self._frame, collection._rows, is_query)
+        rows, width = collection._rows.shape
+        cycles = 200 + 4 * width
+        if rows <= PANEL:
+            sketch.fill(0, rows)
+            return sketch
+        count = _pool.worker_count(workers, rows * cycles / CYCLES_PER_WORKER)
+        size = (min(rows // count, 2**26 // cycles) // PANEL + 1) * PANEL
+        _pool.run(lambda span: sketch.fill(span.start, span.stop), _pool.spans(rows, size), count)
+        return sketch
+
+    def job(self, queries: Collection, collector: Collector, workers: int | None) -> Job:
+        is_shared = queries is self._base and self._is_centred
+        sketch = self._sketch if is_shared else self._sketch_of(queries, True, workers)
+
+        def search(fork: Collector, top: int, bottom: int, left: int, right: int) -> None:
+            self._sketch.scan(sketch, fork, top, bottom, left, right)
+
+        most_rows = max(6, min(_LARGEST_BATCH, _BATCH_BYTES // (2 * collector.width)))
+        return block_job(
+            search, collector, projection.screen_cycles(self._features), most_rows, workers
+        )
+
+
+def _placement(base: Collection) -> projection.Placement:
+    """A centre and scale that make the rows short, as the screen's error grows with their length.
+
+    Medians of a sample, so that outliers move neither.
+    """
+    if not base._is_euclidean:
+        return projection.Placement(None, False, 1, 0)
+    rows = base._values[projection.scattered(len(base), _CENTRE_ROWS)].astype(np.float64)
+    aligns, least_trace = False, 0.0
+    if isinstance(base, Uncertain):
+        least_trace = float(np.nan_to_num(base.trace.min(), posinf=0))
+        centre = np.sort(rows, axis=0)[len(rows) // 2]
+    else:
+        centre = rows.mean(axis=0)
+        turned = rows[0]
+        for _ in range(2):
+            turned = np.einsum("i,ij->j", np.sign(np.einsum("ij,j->i", rows, turned)), rows) / len(
+                rows
+            )
+        if np.square(turned).sum() > max(_ALIGNED, 2 * np.square(centre).sum()):
+            centre, aligns = turned, True
+            rows *= np.sign(np.einsum("ij,j->i", rows, centre))[:, np.newaxis]
+    sizes = np.sort(abs(rows / 2 - centre / 2).max(axis=1))
+    sizes = sizes[sizes > 0]
+    exponent = math.frexp(sizes[len(sizes) // 2])[1] if len(sizes) else 0
+    most = np.finfo(base.dtype).maxexp // 2 - 16
+    scale = math.ldexp(1, -max(-most, min(most, exponent)))
+    return projection.Placement(centre.astype(base.dtype), aligns, scale, least_trace)

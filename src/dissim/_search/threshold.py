@@ -1,0 +1,156 @@
+"""All the pairs within a threshold, as a sparse matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dissim import _memory, _pool
+from dissim._collection import Collection
+from dissim._kernels.collect import Collector
+from dissim._search.base import Base
+from dissim._search.job import Job
+from dissim._search.nearest import sort_rows
+from dissim._search.projection import scattered
+from dissim._search.request import Request
+from dissim._types import Array
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Pairs are kept while they are counted, in this much memory or as much as the inputs take. If
+# there are more, a second search writes them straight into the result.
+_LEAST_ROOM = 1 << 26
+_PROBES = 48
+_WINDOW = 1 << 14
+
+
+class Join:
+    """One search of a base for the pairs within a limit.
+
+    `own` gives the row of the base that each query is; no queries mean the base's own rows.
+    """
+
+    def __init__(
+        self,
+        base: Base,
+        queries: Collection | None,
+        request: Request,
+        workers: int | None,
+        own: Array | None = None,
+    ) -> None:
+        self._base, self._request, self._workers, self._own = base, request, workers, own
+        self._is_self = queries is None
+        self._queries = base.collection if queries is None else queries
+        self._entry_bytes = self._queries._values.itemsize + 4
+
+    def part(self, rows: Array) -> Join:
+        """The same search for some of the queries."""
+        own = (
+            rows.astype(np.int32)
+            if self._is_self
+            else None
+            if self._own is None
+            else self._own[rows]
+        )
+        return Join(self._base, self._queries[rows], self._request, self._workers, own)
+
+    def collector(self, goal: str, **arrays: Any) -> Collector:
+        return Collector(
+            self._queries._rows,
+            None if self._is_self else self._base.collection._rows,
+            self._request.form,
+            goal,
+            both_ways=self._is_self and self._base.meets_pairs_once(goal),
+            own=self._own,
+            limit=self._request.limit,
+            **arrays,
+        )
+
+    def run(self, goal: str, progress: bool, **arrays: Any) -> None:
+        collector = self.collector(goal, **arrays)
+        self._base.job(self._queries, collector, self._workers).run(collector, progress)
+
+    def counts(self, enough: int | None = None, progress: bool = False) -> Array:
+        """How many pairs each query has; counting may stop at `enough`."""
+        counts = np.zeros(len(self._queries), np.int64)
+        self.run("pairs" if enough is None else "enough", progress, k=enough or 0, counts=counts)
+        return counts
+
+    def _check_fits(self, entries: float, qualifier: str) -> None:
+        _memory.check_fits(
+            int(entries) * (self._entry_bytes + 4 * (entries >= 2**31)),
+            f"a result of {qualifier} {int(entries):,} pairs",
+            "tighten the threshold, or go through it a part at a time with within_blocks",
+        )
+
+    def matrix(self, progress: bool) -> csr_array:
+        rows, cols = len(self._queries), len(self._base.collection)
+        if rows * cols * self._entry_bytes > _memory.machine_bytes() and rows > _PROBES:
+            # Without the largest few, so that a hub among the probes refuses nothing that fits.
+            probed = np.sort(self.part(scattered(rows, _PROBES)).counts())[: -_PROBES // 6]
+            self._check_fits(probed.sum() / _PROBES * rows * 0.7, "more than")
+
+        counts = np.zeros(rows, np.int64)
+        counting = self.collector("pairs", counts=counts)
+        job = self._base.job(self._queries, counting, self._workers)
+        inputs = self._base.collection._values.nbytes
+        room = min(max(_LEAST_ROOM, inputs), 16 * rows * cols * job.workers)
+        keepers = self._watched(job).run(counting, progress, room)
+        if any(keeper.has_overflowed for keeper in keepers):
+            keepers.clear()
+            return self._filled(counts, job, None, progress)
+        return self._filled(counts, job, keepers, progress)
+
+    def _watched(self, job: Job) -> Job:
+        """The job, stopping as soon as it has found more pairs than would fit."""
+        found: dict[int, int] = {}
+
+        def work(task: Any, fork: Collector) -> Iterator[None]:
+            for _ in job.work(task, fork) or [None]:
+                found[id(fork)] = fork.found * (1 + fork.both_ways)
+                self._check_fits(sum(found.copy().values()), "at least")
+                yield
+
+        return job._replace(work=work)
+
+    def _filled(
+        self, counts: Array, job: Job | None, keepers: list[Collector] | None, progress: bool
+    ) -> csr_array:
+        from scipy.sparse import csr_array
+
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        total, longest = int(starts[-1]), int(counts.max(initial=0))
+        index_dtype = np.int32 if total < 2**31 else np.int64
+        values, columns = np.empty(total, self._queries._values.dtype), np.empty(total, index_dtype)
+        counts[:] = starts[:-1]
+        filling = self.collector("fill", keys=values, indices=columns, counts=counts)
+        if keepers is None:
+            (job or self._base.job(self._queries, filling, self._workers)).run(filling, progress)
+        else:
+            _pool.run(filling.absorb, keepers, len(keepers) if total > _WINDOW else 1)
+        sort_rows(filling, starts, total, longest, self._workers)
+        shape = (len(self._queries), len(self._base.collection))
+        return csr_array((values, columns, starts.astype(index_dtype)), shape)
+
+    def blocks(self, memory: int, progress: bool) -> Iterator[tuple[slice, csr_array]]:
+        """The matrix in blocks of rows that each take at most `memory` bytes, or hold one row."""
+        windows = _pool.spans(len(self._queries), _WINDOW)
+        with _pool.progress_bar(progress, len(windows)) as advance:
+            for window in windows:
+                rows = np.arange(window.start, window.stop)
+                counts = self.part(rows).counts()
+                used = np.concatenate([[0], np.cumsum(counts * self._entry_bytes + 4)])
+                top = 0
+                while top < len(rows):
+                    bottom = max(
+                        top + 1, int(np.searchsorted(used, used[top] + memory - 4, "right")) - 1
+                    )
+                    block = self.part(rows[top:bottom])._filled(
+                        counts[top:bottom], None, None, False
+                    )
+                    yield slice(window.start + top, window.start + bottom), block
+                    top = bottom
+                advance()
