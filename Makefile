@@ -6,11 +6,14 @@ NATIVE := CMakeLists.txt $(shell find csrc src -type f \( -path 'csrc/*' -o -nam
 BENCH := $(BIN)/python -m pytest bench --benchmark-quiet --benchmark-storage=.benchmarks $(ARGS)
 SLOWDOWN ?= 25%
 
-.PHONY: demo test lint bench bench-save bench-check clean
+.PHONY: demo experiments test lint bench bench-save bench-check clean
 .PRECIOUS: .venv/group-%
 
 demo: .venv/built .venv/group-examples
 	$(BIN)/python examples/digits.py
+
+experiments: .venv/built .venv/group-examples
+	$(BIN)/python examples/papers $(ARGS)
 
 test: .venv/built .venv/group-test
 	$(BIN)/python -m pytest -q $(ARGS)
