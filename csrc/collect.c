@@ -4,17 +4,30 @@ double KERNEL(reach)(const dissim_collector *collector, int64_t i) {
     return reach_of(collector, i, pair_slack(collector->pairs.a.width));
 }
 
+uint64_t KERNEL(offer_many)(dissim_collector *c, kept_pair *candidates, int count, int side) {
+    const dissim_pairs pairs = c->pairs;
+    for (int at = 0; at < count; at++)
+        candidates[at].key = verify(&pairs, candidates[at].i, candidates[at].j, side);
+    c->tally.verified += count;
+    uint64_t changed = 0;
+    for (int at = 0; at < count; at++)
+        changed |= (uint64_t)collect(c, candidates[at].i, candidates[at].j, candidates[at].key) << at;
+    return changed;
+}
+
 /* The search without bounds, for jobs too small to repay preparing any. */
 void KERNEL(offer_all)(dissim_collector *c, dissim_block block) {
     /* A few columns at a time, so that the base is read from memory once. */
-    for (int64_t left = block.left; left < block.right; left += 16)
+    for (int64_t left = block.left; left < block.right; left += MOST_OFFERED)
         for (int64_t i = block.top; i < block.bottom; i++) {
             if (limit_of(c, i) == -INFINITY) continue;
-            int64_t first = c->both_ways ? larger(left, i + 1) : left;
-            for (int64_t j = first; j < smaller(left + 16, block.right); j++) {
-                c->tally.bounded++;
-                offer(c, i, j, 0);
-            }
+            kept_pair candidates[MOST_OFFERED];
+            int count = 0;
+            int64_t right = smaller(left + MOST_OFFERED, block.right);
+            for (int64_t j = c->both_ways ? larger(left, i + 1) : left; j < right; j++)
+                if (is_eligible(c, i, j)) candidates[count++] = (kept_pair){(int32_t)i, (int32_t)j, 0};
+            c->tally.bounded += count;
+            KERNEL(offer_many)(c, candidates, count, 0);
         }
 }
 
@@ -28,17 +41,44 @@ void KERNEL(absorb)(dissim_collector *c, const dissim_collector *other) {
         keep_nearest(c, at / c->k, (entry){((const real *)other->keys)[at], index_at(other, at)});
 }
 
+/* Copies a row's entries out in order. Distances spread smoothly, so dealing them into as many
+ * buckets by size does nearly all of the work. `ends` has room for count + 1 positions. */
+static void sort_out(const dissim_collector *c, int64_t start, int64_t count, entry *entries, int32_t *ends) {
+    const real *keys = (const real *)c->keys + start;
+    real low = INFINITY, high = -INFINITY;
+    for (int64_t e = 0; e < count; e++)
+        low = keys[e] < low ? keys[e] : low, high = keys[e] > high ? keys[e] : high;
+    double per_unit = (double)(count - 1) / ((double)high - low);
+    if (!(per_unit > 0 && per_unit < INFINITY)) {
+        for (int64_t e = 0; e < count; e++) entries[e] = (entry){keys[e], index_at(c, start + e)};
+        KERNEL(sort_entries)(entries, count);
+        return;
+    }
+#define BUCKET(key) (int64_t)(((double)(key) - low) * per_unit)
+    memset(ends, 0, (size_t)(count + 1) * sizeof *ends);
+    for (int64_t e = 0; e < count; e++) ends[BUCKET(keys[e]) + 1]++;
+    for (int64_t b = 1; b < count; b++) ends[b] += ends[b - 1];
+    for (int64_t e = 0; e < count; e++)
+        entries[ends[BUCKET(keys[e])]++] = (entry){keys[e], index_at(c, start + e)};
+#undef BUCKET
+    for (int64_t b = 0, first = 0; b < count; first = ends[b++])
+        if (ends[b] - first > FEW_ENTRIES) KERNEL(sort_entries)(entries + first, ends[b] - first);
+    insertion_sort(entries, count);
+}
+
 /* Orders each query's entries nearest first, and turns their keys back into values. Rows begin at
- * `starts`, or have k entries each without them. scratch holds the longest row's entries. */
+ * `starts`, or have k entries each without them. scratch has 24 bytes per entry of the longest. */
 void KERNEL(sort_rows)(const dissim_collector *c, const int64_t *starts, int64_t top, int64_t bottom,
                        void *scratch) {
     entry *entries = scratch;
     for (int64_t i = top; i < bottom; i++) {
         int64_t start = starts ? starts[i] : i * c->k, count = starts ? starts[i + 1] - start : c->k;
-        for (int64_t e = 0; e < count; e++)
-            entries[e] = (entry){((const real *)c->keys)[start + e], index_at(c, start + e)};
-        KERNEL(sort_entries)(entries, count);
-        for (int64_t e = 0; e < count; e++)
-            store_at(c, start + e, key_of(c->pairs.form, entries[e].key), entries[e].row);
+        if (count > 1 && (starts || c->k > SORTED_K)) {
+            sort_out(c, start, count, entries, (int32_t *)(entries + count));
+            for (int64_t e = 0; e < count; e++) store_at(c, start + e, entries[e].key, entries[e].row);
+        }
+        real *keys = (real *)c->keys + start;
+        if (is_similarity(c->pairs.form))
+            for (int64_t e = 0; e < count; e++) keys[e] = -keys[e];
     }
 }

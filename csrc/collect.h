@@ -83,7 +83,9 @@ INLINE bool keep_nearest(dissim_collector *c, int64_t i, entry next) {
 #define ENTRY(at) ((entry){keys[at], (int32_t)rows[at]})
     if (k <= SORTED_K) {
         if (!precedes(next, ENTRY(k - 1))) return false;
-        for (at = k - 1; at > 0 && precedes(next, ENTRY(at - 1)); at--)
+        for (at = k - 1; at > 0 && next.key < keys[at - 1]; at--)
+            keys[at] = keys[at - 1], rows[at] = rows[at - 1];
+        for (; at > 0 && next.key == keys[at - 1] && next.row < rows[at - 1]; at--)
             keys[at] = keys[at - 1], rows[at] = rows[at - 1];
     } else {
         if (!precedes(next, ENTRY(0))) return false;
@@ -144,14 +146,21 @@ INLINE bool is_eligible(const dissim_collector *c, int64_t i, int64_t j) {
     return own != j && !(c->parents && root_of(c->parents, own) == root_of(c->parents, (int32_t)j));
 }
 
-/* Verifies a pair and collects it; see `collect`. A nonzero `side` takes only the directions whose
- * cosine has that sign, zero counting as positive, so that two passes meet each pair once. */
+/* The pair kernel's key. A nonzero `side` takes only the directions whose cosine has that sign,
+ * zero counting as positive, so that two passes meet each pair once; the others get NaN. */
+INLINE real verify(const dissim_pairs *pairs, int64_t i, int64_t j, int side) {
+    if (pairs->measure == MEASURE_EXPECTED) return expected_value(pairs, i, j);
+    pair_angle angle = KERNEL(angle)(pairs, i, j);
+    if (side && (angle.re < 0) != (side < 0)) return NAN;
+    return key_of(pairs->form, angle_value(angle, pairs->form));
+}
+
+#define MOST_OFFERED 64
+
+/* Verifies and collects up to MOST_OFFERED eligible pairs; returns a bit for each that may have
+ * lowered a limit. All keys come first, so that their arithmetic and cache misses overlap. */
+uint64_t KERNEL(offer_many)(dissim_collector *c, kept_pair *candidates, int count, int side);
+
 INLINE bool offer(dissim_collector *c, int64_t i, int64_t j, int side) {
-    if (!is_eligible(c, i, j)) return false;
-    c->tally.verified++;
-    if (c->pairs.measure == MEASURE_EXPECTED)
-        return collect(c, (int32_t)i, (int32_t)j, expected_value(&c->pairs, i, j));
-    pair_angle angle = KERNEL(angle)(&c->pairs, i, j);
-    if (side && (angle.re < 0) != (side < 0)) return false;
-    return collect(c, (int32_t)i, (int32_t)j, key_of(c->pairs.form, angle_value(angle, c->pairs.form)));
+    return is_eligible(c, i, j) && KERNEL(offer_many)(c, &(kept_pair){(int32_t)i, (int32_t)j, 0}, 1, side);
 }

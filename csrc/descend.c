@@ -86,6 +86,8 @@ static void search_leaf(packet *p, int64_t first, uint32_t lanes) {
     dissim_collector *c = p->collector;
     int count = (int)smaller(DISSIM_LEAF, p->tree->count - first);
     per_lane bounds[DISSIM_LEAF];
+    kept_pair candidates[2 * PACKET];
+    int lane_of[2 * PACKET], offered = 0;
     c->tally.bounded += count * smaller(PACKET, c->pairs.a.count - p->first);
     for (uint32_t points = point_bounds(p, first, bounds) & ((1u << count) - 1); points; points &= points - 1) {
         int at = lowest_bit(points);
@@ -93,8 +95,14 @@ static void search_leaf(packet *p, int64_t first, uint32_t lanes) {
         if (c->both_ways && first == p->first) wanting &= (1u << at) - 1;
         for (; wanting; wanting &= wanting - 1) {
             int lane = lowest_bit(wanting);
-            if (offer(c, p->rows[lane], p->tree->ids[first + at], p->side)) update_reach(p, lane);
+            lane_of[offered] = lane;
+            candidates[offered] = (kept_pair){p->rows[lane], p->tree->ids[first + at], 0};
+            offered += is_eligible(c, p->rows[lane], p->tree->ids[first + at]);
         }
+        if (offered < PACKET && points & (points - 1)) continue;
+        uint32_t changed = (uint32_t)KERNEL(offer_many)(c, candidates, offered, p->side);
+        for (; changed; changed &= changed - 1) update_reach(p, lane_of[lowest_bit(changed)]);
+        offered = 0;
     }
 }
 
@@ -155,6 +163,15 @@ static void load_packet(packet *p, const int32_t *queries, int count) {
     }
 }
 
+/* Queries come in the tree's order, so their rows and results lie scattered in memory. */
+INLINE void prefetch_query(const dissim_collector *c, int64_t i) {
+    prefetch(row_of(&c->pairs.a, i));
+    prefetch((const real *)c->pairs.a.traces + i);
+    if (c->goal != GOAL_NEAREST) return;
+    for (int64_t at = i * c->k; at < i * c->k + smaller(c->k, SORTED_K) + 7; at += 8)
+        prefetch((const real *)c->keys + at), prefetch((const int64_t *)c->indices + at);
+}
+
 /* Searches for queries[start...stop), start being a multiple of the leaf size, until about `budget`
  * pairs have been bounded. Returns where to go on. With both_ways, queries is the tree's order. */
 int64_t KERNEL(descend)(dissim_collector *c, const dissim_tree *tree, const int32_t *queries,
@@ -164,6 +181,8 @@ int64_t KERNEL(descend)(dissim_collector *c, const dissim_tree *tree, const int3
     int64_t most = c->tally.bounded + VERIFY_WORK * c->tally.verified + budget;
     for (p.first = start; p.first < stop; p.first += PACKET) {
         if (c->tally.bounded + VERIFY_WORK * c->tally.verified > most) return p.first;
+        for (int64_t next = p.first + PACKET; next < smaller(p.first + 2 * PACKET, stop); next++)
+            prefetch_query(c, queries[next]);
         for (p.side = ignores_sign; p.side >= -ignores_sign; p.side -= 2) {
             load_packet(&p, queries + p.first, (int)smaller(PACKET, stop - p.first));
             search_tree(&p);

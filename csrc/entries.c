@@ -1,15 +1,6 @@
 #include "entries.h"
 
-#define FEW 12
 #define PIVOT_SAMPLE 31
-
-static void insertion_sort(entry *entries, int64_t count) {
-    for (int64_t i = 1, at; i < count; i++) {
-        entry next = entries[i];
-        for (at = i; at > 0 && precedes(next, entries[at - 1]); at--) entries[at] = entries[at - 1];
-        entries[at] = next;
-    }
-}
 
 INLINE void exchange(entry *a, entry *b) {
     entry held = *a;
@@ -54,7 +45,7 @@ void KERNEL(select_entries)(entry *entries, int64_t count, int64_t rank) {
 }
 
 void KERNEL(sort_entries)(entry *entries, int64_t count) {
-    while (count > FEW) {
+    while (count > FEW_ENTRIES) {
         int64_t at = partition(entries, count, count / 2), after = count - at - 1;
         /* Recursing into the shorter part bounds the depth. */
         if (at < after) {

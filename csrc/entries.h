@@ -12,6 +12,17 @@ INLINE bool precedes(entry a, entry b) {
     return (a.key < b.key) | ((a.key == b.key) & (a.row < b.row));
 }
 
+/* Insertion is the quickest sort for this many, or for entries no farther from their places. */
+#define FEW_ENTRIES 16
+
+INLINE void insertion_sort(entry *entries, int64_t count) {
+    for (int64_t i = 1, at; i < count; i++) {
+        entry next = entries[i];
+        for (at = i; at > 0 && precedes(next, entries[at - 1]); at--) entries[at] = entries[at - 1];
+        entries[at] = next;
+    }
+}
+
 /* Moves the `rank` first entries to the front, in any order. */
 void KERNEL(select_entries)(entry *entries, int64_t count, int64_t rank);
 

@@ -5,7 +5,9 @@
 
 #define SLAB_BYTES (192 * 1024)
 #define WIDEST_SLAB 2048
-#define LONGEST_PAUSE 256
+#define LONGEST_PAUSE 512
+#define MOST_WAITING 24
+#define FETCHED_LINES 8
 
 typedef struct {
     dissim_collector *collector;
@@ -85,45 +87,81 @@ INLINE bool is_joined_to_panel(const dissim_collector *c, int64_t i, int64_t col
                        smaller(DISSIM_PANEL, c->pairs.b.count - first)) == root_of(c->parents, own_row(c, i));
 }
 
-static void offer_survivors(const scanner *s, screen_strip *strip, int r, int64_t i, int64_t column, uint64_t mask) {
-    dissim_collector *c = s->collector;
+/* Pairs that passed the screen, waiting while their rows are fetched. */
+typedef struct {
+    int count;
+    kept_pair pairs[MOST_WAITING];
+    int strip_rows[MOST_WAITING];
+} survivors;
+
+static void offer_survivors(const scanner *s, screen_strip *strip, survivors *waiting) {
+    uint64_t changed = KERNEL(offer_many)(s->collector, waiting->pairs, waiting->count, 0);
+    uint32_t updated = 0;
+    for (uint32_t bits = (uint32_t)changed; bits; bits &= bits - 1) {
+        int at = lowest_bit(bits), r = waiting->strip_rows[at];
+        if (!(updated >> r & 1)) strip->thresholds[r] = threshold_of(s, waiting->pairs[at].i);
+        updated |= 1u << r;
+        if (s->options & SCREEN_BOTH_WAYS) set_column_threshold(s, strip->first, waiting->pairs[at].j);
+    }
+    waiting->count = 0;
+}
+
+INLINE void add_survivors(const scanner *s, screen_strip *strip, survivors *waiting, int r, int32_t i,
+                          int64_t column, uint64_t mask) {
+    const dissim_collector *c = s->collector;
     if (c->parents && is_joined_to_panel(c, i, column)) return;
-    bool has_changed = false;
     for (int half = 0; half < SCREEN_COLS; half += 32)
         for (uint32_t bits = (uint32_t)(mask >> half); bits; bits &= bits - 1) {
             int64_t j = column + half + lowest_bit(bits);
-            if (j >= strip->stop || (c->both_ways && j <= i) || !offer(c, i, j, 0)) continue;
-            has_changed = true;
-            if (s->options & SCREEN_BOTH_WAYS) set_column_threshold(s, strip->first, j);
+            if (j >= strip->stop || (c->both_ways && j <= i) || !is_eligible(c, i, j)) continue;
+            for (int64_t k = 0; k < smaller(s->frame->width, FETCHED_LINES * LINE_REALS); k += LINE_REALS)
+                prefetch(row_of(&c->pairs.b, j) + k);
+            waiting->pairs[waiting->count] = (kept_pair){i, (int32_t)j, 0};
+            waiting->strip_rows[waiting->count++] = r;
+            if (waiting->count == MOST_WAITING) offer_survivors(s, strip, waiting);
         }
-    if (has_changed) strip->thresholds[r] = threshold_of(s, i);
+}
+
+/* Where the projection costs more in verifying than it saves, leaves it for longer each time. */
+static void weigh_projection(const scanner *s, bool was_projected, int64_t pairs, int64_t verified) {
+    dissim_collector *c = s->collector;
+    double share = (double)verified / (double)pairs, width = (double)s->frame->width;
+    if (!was_projected) {
+        c->full_share += (share - c->full_share) / 4;
+        return;
+    }
+    c->tally.projected += pairs;
+    bool has_lost = (share - c->full_share) * (100 + width / 2) > (width - (double)s->frame->rank) / 50;
+    c->next_pause = has_lost ? smaller(2 * c->next_pause + 1, LONGEST_PAUSE) : c->next_pause / 2;
+    c->pause = has_lost ? c->next_pause / 2 : 0;
+    c->full_share *= 0.99;
 }
 
 static void scan_strip(const scanner *s, int64_t top, int rows, int64_t left, int64_t right) {
     dissim_collector *c = s->collector;
-    int64_t column = left, width = s->frame->width, rank = s->frame->rank;
+    int64_t column = left, pairs = 0, verified = c->tally.verified;
     if (c->both_ways) column = larger(left, s->rows[top] - s->rows[top] % SCREEN_COLS);
-    if (column >= right) return;
-    bool is_projected = rank && c->pause-- <= 0;
+    for (int r = 0; r < rows; r++)
+        pairs += larger(right - (c->both_ways ? larger(left, s->rows[top + r] + 1) : left), 0);
+    if (!pairs) return;
+    bool is_projected = s->frame->rank && c->pause-- <= 0;
     screen_strip strip = strip_of(s, top, rows, is_projected);
     strip.first = left, strip.stop = right;
 
-    int64_t pairs = 0, verified = c->tally.verified;
-    for (int r = 0; r < rows; r++)
-        pairs += larger(right - (c->both_ways ? larger(left, s->rows[top + r] + 1) : left), 0);
     uint64_t masks[SCREEN_ROWS];
-    for (; (column = KERNEL_F32(screen)(&strip, column, masks)) < right; column += SCREEN_COLS)
-        for (int r = 0; r < rows; r++)
-            if (masks[r]) offer_survivors(s, &strip, r, s->rows[top + r], column, masks[r]);
+    survivors waiting;
+    waiting.count = 0;
+    for (; (column = KERNEL_F32(screen)(&strip, column, masks)) < right; column += SCREEN_COLS) {
+        uint32_t hit = 0;
+        for (int r = 0; r < rows; r++) hit |= (uint32_t)(masks[r] != 0) << r;
+        for (; hit; hit &= hit - 1) {
+            int r = lowest_bit(hit);
+            add_survivors(s, &strip, &waiting, r, s->rows[top + r], column, masks[r]);
+        }
+    }
+    offer_survivors(s, &strip, &waiting);
     c->tally.bounded += pairs;
-    if (!is_projected) return;
-
-    /* Where the projection lets too much through, leave it alone for longer each time. */
-    c->tally.projected += pairs;
-    int64_t verify_cycles = 60 + width * (int64_t)sizeof(real) / 16;
-    bool has_lost = (c->tally.verified - verified) * verify_cycles > pairs * (width - rank) / 50;
-    c->next_pause = has_lost ? smaller(2 * c->next_pause + 1, LONGEST_PAUSE) : c->next_pause / 2;
-    c->pause = has_lost ? c->next_pause : 0;
+    weigh_projection(s, is_projected, pairs, c->tally.verified - verified);
 }
 
 /* Divides the scratch memory, if given any; returns the bytes used. */

@@ -39,6 +39,7 @@ typedef struct {
     int64_t kept_count, capacity;
     dissim_tally tally;
     int64_t pause, next_pause; /* strips until the projected screen is tried again */
+    double full_share;         /* of pairs that lately passed the full screen */
 } dissim_collector;
 
 #define DISSIM_LEAF 16

@@ -124,7 +124,7 @@ cdef class Collector:
     def sort_rows(self, starts, int64_t top, int64_t bottom, int64_t longest):
         """Order these rows' results, and turn their keys into values."""
         cdef Buffer offsets = None if starts is None else readable(starts)
-        cdef Buffer scratch = writable(np.empty(2 * longest * self.itemsize, np.uint8))
+        cdef Buffer scratch = writable(np.empty(24 * longest, np.uint8))
         cdef const int64_t *first = NULL
         if offsets is not None:
             first = <const int64_t *>offsets.view.buf

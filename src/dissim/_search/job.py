@@ -44,7 +44,7 @@ class Job(NamedTuple):
 
 
 def verify_cycles(width: int) -> float:
-    return 60 + width / 2
+    return 100 + width / 2
 
 
 def block_job(

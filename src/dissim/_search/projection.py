@@ -73,9 +73,11 @@ def basis_for(
 
     chosen = scattered(len(base), _SAMPLE_ROWS)
     basis = _leading_directions(_unit(frame.embed(base._rows, False, chosen)), ranks[-1], workers)
-    shares = _surviving_shares(base, chosen, queries, request, placement, basis, ranks, workers)
+    *shares, inevitable = _surviving_shares(
+        base, chosen, queries, request, placement, basis, ranks, workers
+    )
     costs = [
-        screen_cycles(rank) + share * verify_cycles(width)
+        screen_cycles(rank) + (share - inevitable) * verify_cycles(width)
         for rank, share in zip(ranks, shares, strict=True)
     ]
     if min(costs) > 0.75 * screen_cycles(width):
@@ -115,7 +117,7 @@ def _surviving_shares(
     ranks: list[int],
     workers: int | None,
 ) -> list[float]:
-    """For each rank, an estimate of the share of pairs that its bound lets through."""
+    """Estimates of the share of pairs let through at each rank, and lastly without projecting."""
     probes = queries[scattered(len(queries), _SAMPLE_QUERIES)]
     keys = np.full(len(probes), request.limit, base._values.dtype)
     if request.k:
@@ -138,8 +140,7 @@ def _surviving_shares(
         room = (reach - placement.least_trace) * placement.scale * placement.scale
         needed = (lengths - room[:, np.newaxis]) / 2 - _SCREEN_ERROR * np.sqrt(np.outer(x2, y2))
         shares = []
-        for rank in ranks:
-            left, right = zx[:, :rank], zy[:, :rank]
+        for left, right in [*((zx[:, :rank], zy[:, :rank]) for rank in ranks), (x, y)]:
             lost = np.outer(
                 np.maximum(x2 - np.square(left).sum(axis=1), 0),
                 np.maximum(y2 - np.square(right).sum(axis=1), 0),
