@@ -67,7 +67,7 @@ def describe(row):
         row["within_limit"] and row["ours"] > row["within_limit"] * limit
     )
     return (
-        f"{text}{row['theirs'] * 1e3:>11.3f}{ratio:>8.2f}{f'{target:.2f}' if target else '-':>8}"
+        f"{text}{row['theirs'] * 1e3:>11.3f}{ratio:>10.2f}{f'{target:.2f}' if target else '-':>8}"
         f"{f'{limit * 1e3:.2f}' if limit else '-':>10}  {row['peer']}{'  MISSED' if missed else ''}"
     )
 
@@ -75,7 +75,7 @@ def describe(row):
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section(f"best times in ms, {hardware.WORKERS} threads")
     terminalreporter.line(
-        f"{'case':<44}{'ours':>11}{'best peer':>11}{'ratio':>8}{'target':>8}{'limit':>10}  peer"
+        f"{'case':<44}{'ours':>11}{'best peer':>11}{'ratio':>10}{'target':>8}{'limit':>10}  peer"
     )
     for row in ROWS:
         terminalreporter.line(describe(row))

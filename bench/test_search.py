@@ -103,7 +103,7 @@ def blocked_numpy(rows, least, step=1000):
 
 
 @pytest.mark.parametrize(("count", "d"), [(20_000, 256), (30_000, 768)])
-@pytest.mark.parametrize("decay", [0.5, 1])
+@pytest.mark.parametrize("decay", [0.5, 1.0])
 def test_join_decaying(compare, decay, count, d, rng):
     x = embedding_like(rng, count, d, decay=decay)
     compare(

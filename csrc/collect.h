@@ -35,11 +35,13 @@ INLINE double shared_key(const int64_t *bits) {
     return key;
 }
 
+INLINE int64_t worst_at(const dissim_collector *c) { return c->k <= SORTED_K ? c->k - 1 : 0; }
+
 /* The largest key that query i may still want. */
 INLINE double limit_of(const dissim_collector *c, int64_t i) {
     if (c->goal == GOAL_ENOUGH && shared_load(c->counts + i) >= c->k) return -INFINITY;
     if (c->goal != GOAL_NEAREST) return c->limit;
-    double worst = ((const real *)c->keys)[i * c->k + (c->k <= SORTED_K ? c->k - 1 : 0)];
+    double worst = ((const real *)c->keys)[i * c->k + worst_at(c)];
     double best = c->bests ? shared_key(best_of_tree(c, i)) : worst;
     return best < worst ? best : worst;
 }
@@ -75,29 +77,45 @@ INLINE double reach_of(const dissim_collector *c, int64_t i, double slack) {
     return total == INFINITY ? total : total - trace_of(&c->pairs.a, i);
 }
 
+/* Ties are rare, so a branch on them predicts well and spares loading the row. */
+INLINE bool goes_after(const real *keys, const int64_t *rows, int64_t at, real key, const int64_t *row) {
+    if (keys[at] == key) return rows[at] > *row;
+    return keys[at] > key;
+}
+
+/* Drops the last of k sorted entries and opens a place for another. The loops run the same
+ * course wherever that is, because a mispredicted exit would cost more than they do. */
+INLINE int64_t open_in_order(real *keys, int64_t *rows, int64_t k, real key, int64_t row) {
+    int64_t at = 0;
+    for (int64_t e = 0; e < k; e++) at += keys[e] < key;
+    while (keys[at] == key && rows[at] < row) at++;
+    for (int64_t e = k - 1; e > 0; e--) {
+        int64_t from = e - (e > at);
+        keys[e] = keys[from], rows[e] = rows[from];
+    }
+    return at;
+}
+
+/* Likewise for a heap. */
+INLINE int64_t open_in_heap(real *keys, int64_t *rows, int64_t k, real key, int64_t row) {
+    int64_t at = 0;
+    for (int64_t child = 1; child < k; at = child, child = 2 * at + 1) {
+        if (child + 1 < k) child += goes_after(keys, rows, child + 1, keys[child], rows + child);
+        if (!goes_after(keys, rows, child, key, &row)) break;
+        keys[at] = keys[child], rows[at] = rows[child];
+    }
+    return at;
+}
+
 /* Whether this replaced one of query i's k entries. */
 INLINE bool keep_nearest(dissim_collector *c, int64_t i, entry next) {
-    int64_t k = c->k, at;
+    int64_t k = c->k, row = next.row;
     real *keys = (real *)c->keys + i * k;
     int64_t *rows = (int64_t *)c->indices + i * k;
-#define ENTRY(at) ((entry){keys[at], (int32_t)rows[at]})
-    if (k <= SORTED_K) {
-        if (!precedes(next, ENTRY(k - 1))) return false;
-        for (at = k - 1; at > 0 && next.key < keys[at - 1]; at--)
-            keys[at] = keys[at - 1], rows[at] = rows[at - 1];
-        for (; at > 0 && next.key == keys[at - 1] && next.row < rows[at - 1]; at--)
-            keys[at] = keys[at - 1], rows[at] = rows[at - 1];
-    } else {
-        if (!precedes(next, ENTRY(0))) return false;
-        at = 0;
-        for (int64_t child = 1; child < k; at = child, child = 2 * at + 1) {
-            if (child + 1 < k) child += precedes(ENTRY(child), ENTRY(child + 1));
-            if (precedes(ENTRY(child), next)) break;
-            keys[at] = keys[child], rows[at] = rows[child];
-        }
-    }
-#undef ENTRY
-    keys[at] = next.key, rows[at] = next.row;
+    if (!goes_after(keys, rows, worst_at(c), next.key, &row)) return false;
+    int64_t at = k <= SORTED_K ? open_in_order(keys, rows, k, next.key, row)
+                               : open_in_heap(keys, rows, k, next.key, row);
+    keys[at] = next.key, rows[at] = row;
     /* Losing a race here only leaves a looser bound. */
     if (c->bests && next.key < shared_key(best_of_tree(c, i))) {
         double key = next.key;

@@ -10,22 +10,37 @@
 /* What verifying a pair costs, in pairs bounded. */
 #define VERIFY_WORK 32
 
+#define MOST_PENDING 128
+
+typedef struct { vec at[PACKET_VECS]; } per_lane;
+
+/* A point that some lanes reached. */
+typedef struct {
+    per_lane bounds;
+    uint32_t lanes;
+    int32_t row;
+} pending_point;
+
 typedef struct {
     dissim_collector *collector;
     const dissim_tree *tree;
-    int side; /* for `offer`; -1 while the queries are negated */
+    int side; /* for `verify`; -1 while the queries are negated */
     double slack;
     int64_t first; /* the position of lane 0 among the queries */
     int32_t rows[PACKET];
     uint32_t lanes; /* those that hold a query */
-    real reach[PACKET], features[DISSIM_TREE_WIDTH][PACKET];
+    real reach[PACKET], traces[PACKET], features[DISSIM_TREE_WIDTH][PACKET];
+
+    /* Most of the rows that enter a query's nearest leave again. So the `depth` least bounds are
+     * tracked across the lanes at once, and points wait until the reach has settled. */
+    int depth, waiting;
+    per_lane least[SORTED_K + 1];
+    pending_point pending[MOST_PENDING];
 } packet;
 
-typedef struct { vec at[PACKET_VECS]; } per_lane;
-
-INLINE void update_reach(packet *p, int lane) {
+INLINE real exact_reach(const packet *p, int lane) {
     double reach = reach_of(p->collector, p->rows[lane], p->slack);
-    p->reach[lane] = reach < REAL_MOST ? (real)reach : INFINITY;
+    return reach < REAL_MOST ? (real)reach : INFINITY;
 }
 
 INLINE uint32_t within_reach(const packet *p, const per_lane *bounds) {
@@ -82,28 +97,71 @@ INLINE uint32_t point_bounds(const packet *p, int64_t first, per_lane bounds[DIS
     return reached;
 }
 
+static void offer_pending(packet *p) {
+    dissim_collector *c = p->collector;
+    kept_pair candidates[MOST_OFFERED];
+    int count = 0;
+    for (const pending_point *point = p->pending; point < p->pending + p->waiting; point++) {
+        for (uint32_t lanes = within_reach(p, &point->bounds) & point->lanes; lanes; lanes &= lanes - 1) {
+            int32_t i = p->rows[lowest_bit(lanes)];
+            if (is_eligible(c, i, point->row)) candidates[count++] = (kept_pair){i, point->row, 0};
+        }
+        if (count > MOST_OFFERED - PACKET) KERNEL(offer_many)(c, candidates, count, p->side), count = 0;
+    }
+    KERNEL(offer_many)(c, candidates, count, p->side);
+    p->waiting = 0;
+}
+
+static void settle(packet *p) {
+    offer_pending(p);
+    if (p->collector->goal != GOAL_NEAREST && p->collector->goal != GOAL_ENOUGH) return;
+    for (int lane = 0; lane < PACKET; lane++) {
+        real reach = exact_reach(p, lane);
+        p->reach[lane] = reach < p->reach[lane] ? reach : p->reach[lane];
+    }
+}
+
+INLINE void track_least(packet *p, per_lane bounds) {
+    for (int rank = 0; rank < p->depth; rank++)
+        UNROLL for (int v = 0; v < PACKET_VECS; v++) {
+            vec held = p->least[rank].at[v];
+            p->least[rank].at[v] = v_min(held, bounds.at[v]);
+            bounds.at[v] = v_max(held, bounds.at[v]);
+        }
+}
+
+/* Enough points lie within the last of the least bounds, so no wanted key exceeds theirs, and no
+ * wanted point lies farther than rounding allows. Between directions that holds for chords up to
+ * 1, beyond which the forms flatten out. */
+INLINE void tighten_reach(packet *p) {
+    const dissim_pairs *pairs = &p->collector->pairs;
+    vec slack = v_set((real)(16 * p->slack));
+    vec floor = is_similarity(pairs->form) ? slack : v_set(4 * REAL_LEAST);
+    real widest = pairs->measure == MEASURE_EXPECTED ? REAL_MOST / 2 : 1, reach[PACKET], total[PACKET];
+    UNROLL for (int v = 0; v < PACKET_VECS; v++) {
+        vec last = p->least[p->depth - 1].at[v], sum = v_add(last, v_load(p->traces + v * LANES));
+        v_store(total + v * LANES, sum);
+        v_store(reach + v * LANES, v_add(last, v_fma(sum, slack, floor)));
+    }
+    for (int lane = 0; lane < PACKET; lane++)
+        p->reach[lane] = (total[lane] <= widest) & (reach[lane] < p->reach[lane]) ? reach[lane] : p->reach[lane];
+}
+
 static void search_leaf(packet *p, int64_t first, uint32_t lanes) {
     dissim_collector *c = p->collector;
     int count = (int)smaller(DISSIM_LEAF, p->tree->count - first);
     per_lane bounds[DISSIM_LEAF];
-    kept_pair candidates[2 * PACKET];
-    int lane_of[2 * PACKET], offered = 0;
     c->tally.bounded += count * smaller(PACKET, c->pairs.a.count - p->first);
-    for (uint32_t points = point_bounds(p, first, bounds) & ((1u << count) - 1); points; points &= points - 1) {
+    uint32_t points = point_bounds(p, first, bounds) & ((1u << count) - 1);
+    if (!points) return;
+    for (; points; points &= points - 1) {
         int at = lowest_bit(points);
-        uint32_t wanting = within_reach(p, bounds + at) & lanes;
-        if (c->both_ways && first == p->first) wanting &= (1u << at) - 1;
-        for (; wanting; wanting &= wanting - 1) {
-            int lane = lowest_bit(wanting);
-            lane_of[offered] = lane;
-            candidates[offered] = (kept_pair){p->rows[lane], p->tree->ids[first + at], 0};
-            offered += is_eligible(c, p->rows[lane], p->tree->ids[first + at]);
-        }
-        if (offered < PACKET && points & (points - 1)) continue;
-        uint32_t changed = (uint32_t)KERNEL(offer_many)(c, candidates, offered, p->side);
-        for (; changed; changed &= changed - 1) update_reach(p, lane_of[lowest_bit(changed)]);
-        offered = 0;
+        uint32_t wanted = c->both_ways && first == p->first ? lanes & ((1u << at) - 1) : lanes;
+        p->pending[p->waiting++] = (pending_point){bounds[at], wanted, p->tree->ids[first + at]};
+        track_least(p, bounds[at]);
     }
+    if (p->depth) tighten_reach(p);
+    if (!p->depth || p->waiting > MOST_PENDING - DISSIM_LEAF) settle(p);
 }
 
 /* The lanes whose query is not in one tree of the forest with all of the node's rows. Tags rise
@@ -159,8 +217,11 @@ static void load_packet(packet *p, const int32_t *queries, int count) {
         p->rows[lane] = queries[lane < count ? lane : 0];
         const real *row = row_of(a, p->rows[lane]);
         for (int64_t k = 0; k < a->width; k++) p->features[k][lane] = p->side < 0 ? -row[k] : row[k];
-        update_reach(p, lane);
+        p->traces[lane] = trace_of(a, p->rows[lane]);
+        p->reach[lane] = exact_reach(p, lane);
     }
+    for (int rank = 0; rank < p->depth; rank++)
+        UNROLL for (int v = 0; v < PACKET_VECS; v++) p->least[rank].at[v] = v_set(INFINITY);
 }
 
 /* Queries come in the tree's order, so their rows and results lie scattered in memory. */
@@ -176,7 +237,11 @@ INLINE void prefetch_query(const dissim_collector *c, int64_t i) {
  * pairs have been bounded. Returns where to go on. With both_ways, queries is the tree's order. */
 int64_t KERNEL(descend)(dissim_collector *c, const dissim_tree *tree, const int32_t *queries,
                         int64_t start, int64_t stop, int64_t budget) {
-    packet p = {.collector = c, .tree = tree, .slack = pair_slack(tree->width)};
+    packet p;
+    p.collector = c, p.tree = tree, p.slack = pair_slack(tree->width), p.waiting = p.depth = 0;
+    /* One more than k where a query's own row will be among the least. */
+    if (c->goal == GOAL_NEAREST && c->k <= SORTED_K && !c->parents)
+        p.depth = (int)c->k + (c->own || c->pairs.is_self);
     bool ignores_sign = c->pairs.measure == MEASURE_REAL && c->pairs.form != FORM_COS;
     int64_t most = c->tally.bounded + VERIFY_WORK * c->tally.verified + budget;
     for (p.first = start; p.first < stop; p.first += PACKET) {
@@ -186,6 +251,7 @@ int64_t KERNEL(descend)(dissim_collector *c, const dissim_tree *tree, const int3
         for (p.side = ignores_sign; p.side >= -ignores_sign; p.side -= 2) {
             load_packet(&p, queries + p.first, (int)smaller(PACKET, stop - p.first));
             search_tree(&p);
+            offer_pending(&p);
         }
     }
     return stop;

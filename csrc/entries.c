@@ -7,9 +7,8 @@ INLINE void exchange(entry *a, entry *b) {
     *a = *b, *b = held;
 }
 
-/* Splits about a pivot that a scattered sample puts near `rank`; returns where it ends up.
- * The loop has no branch on the data, which would be mispredicted half of the time. */
-static int64_t partition(entry *entries, int64_t count, int64_t rank) {
+/* Splits about the median of a scattered sample; returns where that ends up. */
+static int64_t partition(entry *entries, int64_t count) {
     int64_t sampled = count < 100 ? 3 : count < 1000 ? 9 : PIVOT_SAMPLE;
     uint32_t state = (uint32_t)count;
     for (int64_t s = 0; s < sampled; s++) {
@@ -17,7 +16,7 @@ static int64_t partition(entry *entries, int64_t count, int64_t rank) {
         exchange(entries + s, entries + s + (int64_t)(((uint64_t)state * (uint64_t)(count - s)) >> 32));
     }
     insertion_sort(entries, sampled);
-    exchange(entries + rank * sampled / count, entries + count - 1);
+    exchange(entries + sampled / 2, entries + count - 1);
     entry pivot = entries[count - 1];
     int64_t before = 0;
     for (int64_t i = 0; i < count - 1; i++) {
@@ -30,23 +29,9 @@ static int64_t partition(entry *entries, int64_t count, int64_t rank) {
     return before;
 }
 
-void KERNEL(select_entries)(entry *entries, int64_t count, int64_t rank) {
-    while (rank > 0 && rank < count) {
-        if (count <= 4) {
-            insertion_sort(entries, count);
-            return;
-        }
-        int64_t at = partition(entries, count, rank);
-        if (at >= rank)
-            count = at;
-        else
-            entries += at + 1, count -= at + 1, rank -= at + 1;
-    }
-}
-
 void KERNEL(sort_entries)(entry *entries, int64_t count) {
     while (count > FEW_ENTRIES) {
-        int64_t at = partition(entries, count, count / 2), after = count - at - 1;
+        int64_t at = partition(entries, count), after = count - at - 1;
         /* Recursing into the shorter part bounds the depth. */
         if (at < after) {
             KERNEL(sort_entries)(entries, at);

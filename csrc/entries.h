@@ -23,7 +23,4 @@ INLINE void insertion_sort(entry *entries, int64_t count) {
     }
 }
 
-/* Moves the `rank` first entries to the front, in any order. */
-void KERNEL(select_entries)(entry *entries, int64_t count, int64_t rank);
-
 void KERNEL(sort_entries)(entry *entries, int64_t count);

@@ -47,10 +47,15 @@ static void unpack(const scanner *s, const dissim_codes *codes, int64_t features
     for (int64_t line = 0; line < lines; line++) {
         int64_t source = (int64_t)s->rows[line / s->lines_per_row] * s->lines_per_row + line % s->lines_per_row;
         const int8_t *from = codes_of(codes, features, source);
-        for (int64_t pair = 0; pair < pairs; pair++) {
-            const int8_t *at = from + (pair + pair / RUN_PAIRS + 1) * 2 * SCREEN_COLS;
-            uint8_t first = (uint8_t)(at[0] + BYTE_OFFSET), second = (uint8_t)(at[1] + BYTE_OFFSET);
-            memcpy(to++, (uint8_t[]){first, second, first, second}, 4);
+        for (int64_t done = 0; done < pairs; done += RUN_PAIRS) {
+            from += 2 * SCREEN_COLS; /* the run's start value */
+            for (int64_t pair = smaller(RUN_PAIRS, pairs - done); pair > 0; pair--, from += 2 * SCREEN_COLS) {
+                uint16_t both;
+                memcpy(&both, from, 2);
+                /* With their sign bits flipped, both bytes are raised by 128 and neither borrows. */
+                if (BYTE_OFFSET) both = (uint16_t)((both ^ 0x8080) - (128 - BYTE_OFFSET) * 0x0101);
+                *to++ = both * 0x10001u;
+            }
         }
     }
     memset(to, 0, (size_t)((round_up(lines, SCREEN_ROWS) - lines) * pairs) * sizeof *to);

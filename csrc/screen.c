@@ -98,7 +98,7 @@ NOINLINE void multiply(int lines, const uint32_t *left, int64_t stride, const in
 }
 
 typedef struct {
-    int16_t last[SCREEN_ROWS][SCREEN_COLS]; /* the last group */
+    _Alignas(CACHE_LINE) int16_t last[SCREEN_ROWS][SCREEN_COLS]; /* the last group */
     float earlier[SCREEN_ROWS][SCREEN_COLS]; /* the others, if there are any */
 } products;
 
@@ -125,9 +125,14 @@ INLINE int64_t screen_with(int options, bool is_long, const screen_strip *s, int
     const int64_t stride = panel_bytes(s->features);
     const int8_t *right = codes_of(s->right, s->features, column);
     for (; column < s->stop; column += SCREEN_COLS, right += stride) {
+        const float *steps = s->right->steps + column, *errors = s->right->errors + column;
+        UNROLL for (int c = 0; c < SCREEN_COLS; c += LINE_REALS) {
+            prefetch(steps + c), prefetch(errors + c), prefetch(s->col_offsets + column + c);
+            if (options & SCREEN_BOTH_WAYS)
+                prefetch(s->col_near + column + c - s->first), prefetch(s->col_far + column + c - s->first);
+        }
         products p;
         multiply_panel(s, right, shift, &p);
-        const float *steps = s->right->steps + column, *errors = s->right->errors + column;
         uint64_t any = 0;
         for (int r = 0; r < rows; r++) {
             uint64_t mask = 0;

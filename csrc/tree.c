@@ -1,18 +1,32 @@
 /* Orders rows so that near ones are adjacent, and puts a box around each run of them. */
-#include "entries.h"
 #include "tree.h"
 
 #define SPREAD_SAMPLE 16
 
+/* While rows are being ordered, each is a double: its row number in the low 32 bits, and above
+ * them the leading bits of a coordinate. Rounding can only loosen a box, as those come later. */
+typedef union {
+    double value;
+    uint64_t bits;
+} ticket;
+
+INLINE int64_t row_on(double value) { return (int64_t)((ticket){value}.bits & UINT32_MAX); }
+
+INLINE double ticket_for(int64_t row, double coordinate) {
+    ticket t = {coordinate < DBL_MAX ? coordinate > -DBL_MAX ? coordinate : -DBL_MAX : DBL_MAX};
+    t.bits = t.bits >> 32 << 32 | (uint64_t)row;
+    return t.value;
+}
+
 /* The feature along which a sample of the rows spreads most, or width for the trace, which adds
  * to a distance as a squared feature would. */
-static int64_t widest_axis(const dissim_rows *rows, bool by_trace, const entry *entries, int64_t count) {
+static int64_t widest_axis(const dissim_rows *rows, bool by_trace, const double *tickets, int64_t count) {
     int64_t width = rows->width, stride = count / SPREAD_SAMPLE;
     real low[DISSIM_TREE_WIDTH], high[DISSIM_TREE_WIDTH];
     for (int64_t k = 0; k < width; k += LANES) {
         vec least = v_set(INFINITY), most = v_set(-INFINITY);
         for (int s = 0; s < SPREAD_SAMPLE; s++) {
-            vec x = v_load_upto(row_of(rows, entries[s * stride].row) + k, width - k);
+            vec x = v_load_upto(row_of(rows, row_on(tickets[s * stride])) + k, width - k);
             least = v_min(least, x), most = v_max(most, x);
         }
         v_store(low + k, least), v_store(high + k, most);
@@ -22,7 +36,7 @@ static int64_t widest_axis(const dissim_rows *rows, bool by_trace, const entry *
     if (by_trace) {
         real least = INFINITY, most = 0;
         for (int s = 0; s < SPREAD_SAMPLE; s++) {
-            real trace = trace_of(rows, entries[s * stride].row);
+            real trace = trace_of(rows, row_on(tickets[s * stride]));
             least = trace < least ? trace : least, most = trace > most ? trace : most;
         }
         widest = most > least ? real_sqrt(most - least) : 0;
@@ -32,21 +46,23 @@ static int64_t widest_axis(const dissim_rows *rows, bool by_trace, const entry *
     return axis;
 }
 
-/* Divides a node's entries between its children, and theirs too if `fully`. Returns how many the
+/* Divides a node's tickets between its children, and theirs too if `fully`. Returns how many the
  * left child has. */
-int64_t KERNEL(split)(const dissim_rows *rows, bool by_trace, void *scratch, int64_t count, bool fully) {
-    entry *entries = scratch;
+int64_t KERNEL(split)(const dissim_rows *rows, bool by_trace, void *node, int64_t count, bool fully) {
+    double *tickets = node;
     if (count <= DISSIM_LEAF) return count;
-    int64_t axis = widest_axis(rows, by_trace, entries, count);
+    int64_t axis = widest_axis(rows, by_trace, tickets, count);
     bool is_feature = axis < rows->width;
     const real *keys = is_feature ? row_of(rows, 0) + axis : rows->traces;
     int64_t stride = is_feature ? rows->width : 1;
-    for (int64_t e = 0; e < count; e++) entries[e].key = keys[entries[e].row * stride];
+    double origin = keys[row_on(tickets[count / 2]) * stride];
+    for (int64_t e = 0; e < count; e++)
+        tickets[e] = ticket_for(row_on(tickets[e]), keys[row_on(tickets[e]) * stride] - origin);
     int64_t left = left_child((tree_node){.leaves = leaves_for(count)}).leaves * DISSIM_LEAF;
-    KERNEL(select_entries)(entries, count, left);
+    KERNEL_F64(select)(tickets, count, left);
     if (fully) {
-        KERNEL(split)(rows, by_trace, entries, left, true);
-        KERNEL(split)(rows, by_trace, entries + left, count - left, true);
+        KERNEL(split)(rows, by_trace, tickets, left, true);
+        KERNEL(split)(rows, by_trace, tickets + left, count - left, true);
     }
     return left;
 }

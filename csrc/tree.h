@@ -28,3 +28,6 @@ INLINE real *box_of(const dissim_tree *tree, tree_node node) {
 INLINE real *point_at(const dissim_tree *tree, int64_t position) {
     return (real *)tree->points + position * (tree->width + 1);
 }
+
+/* Moves the `rank` smallest of some distinct, finite values to the front. */
+void KERNEL_F64(select)(double *values, int64_t count, int64_t rank);

@@ -1,6 +1,7 @@
 """The sink of a search; csrc/search.h describes its goals and arrays."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport INFINITY
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from dissim._kernels.core cimport (
     GOAL_ENOUGH,
@@ -23,14 +24,6 @@ cdef dict GOALS = {
     "enough": GOAL_ENOUGH,
     "link": GOAL_LINK,
 }
-
-
-def no_neighbours(rows, k, dtype):
-    """The keys and indices that a search for the nearest starts from: worse than any pair."""
-    keys, indices = np.empty((rows, k), dtype), np.empty((rows, k), np.int64)
-    keys.fill(np.inf)
-    indices.fill(2**31 - 1)
-    return keys, indices
 
 
 cdef class Collector:
@@ -75,8 +68,10 @@ cdef class Collector:
             twin.c.kept = twin._hold(np.empty(room, np.uint8))
             twin.c.capacity = room // (8 + self.itemsize)
         if private:
-            keys, indices = no_neighbours(self.c.pairs.a.count, self.c.k, f"f{self.itemsize}")
-            twin.c.keys, twin.c.indices = twin._hold(keys), twin._hold(indices)
+            entries = self.c.pairs.a.count * self.c.k
+            twin.c.keys = twin._hold(np.empty(entries * self.itemsize, np.uint8))
+            twin.c.indices = twin._hold(np.empty(entries, np.int64))
+            twin.clear(0, self.c.pairs.a.count)
         return twin
 
     @property
@@ -108,6 +103,17 @@ cdef class Collector:
     @property
     def has_overflowed(self):
         return self.c.kept_count > self.c.capacity
+
+    def clear(self, int64_t top, int64_t bottom):
+        """Start these queries' nearest rows off as worse than any pair."""
+        cdef int64_t at
+        with nogil:
+            for at in range(top * self.c.k, bottom * self.c.k):
+                (<int64_t *>self.c.indices)[at] = INT32_MAX
+                if self.itemsize == 4:
+                    (<float *>self.c.keys)[at] = INFINITY
+                else:
+                    (<double *>self.c.keys)[at] = INFINITY
 
     def reach(self, int64_t i):
         return self.kernels.reach(&self.c, i)

@@ -14,9 +14,9 @@ LEAF = DISSIM_LEAF
 WIDEST = DISSIM_TREE_WIDTH
 
 
-def split(Rows rows not None, bint by_trace, entries, bint fully):
-    """Divide a node's (key, row) entries between its children; return the left one's count."""
-    cdef Buffer buffer = writable(entries)
+def split(Rows rows not None, bint by_trace, tickets, bint fully):
+    """Divide a node's int64 tickets between its children; return the left one's count."""
+    cdef Buffer buffer = writable(tickets)
     cdef int64_t left
     with nogil:
         left = kernels_for(rows.itemsize).split(

@@ -6,9 +6,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dissim import _pool
+import numpy as np
+
+from dissim import _gate, _pool
+from dissim._collection import Collection
 from dissim._kernels.collect import Collector
 from dissim._kernels.screen import PANEL
+from dissim._types import Array
 
 # Work is counted in CPU cycles, roughly. Less than this does not repay waking a thread.
 CYCLES_PER_WORKER = 5e5
@@ -41,6 +45,25 @@ class Job(NamedTuple):
         for twin in forks * private:
             collector.absorb(twin)
         return forks
+
+
+def nearest_collector(
+    queries: Collection,
+    base: Collection | None,
+    form: str,
+    k: int,
+    workers: int | None,
+    **options: Any,
+) -> tuple[Collector, Array, Array]:
+    """A collector of the k nearest rows, and the keys and indices that it fills."""
+    keys = np.empty((len(queries), k), queries._values.dtype)
+    indices = np.empty(keys.shape, np.int64)
+    rows = None if base is None else base._rows
+    collector = Collector(
+        queries._rows, rows, form, "nearest", k=k, keys=keys, indices=indices, **options
+    )
+    _gate.for_row_pieces(indices, lambda span: collector.clear(span.start, span.stop), workers)
+    return collector, keys, indices
 
 
 def verify_cycles(width: int) -> float:

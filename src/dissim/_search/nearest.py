@@ -8,10 +8,10 @@ import numpy as np
 
 from dissim import _gate, _memory, _pool
 from dissim._collection import Collection
-from dissim._kernels.collect import Collector, no_neighbours
+from dissim._kernels.collect import Collector
 from dissim._search.base import Base
 from dissim._search.copies import Copies, find_copies
-from dissim._search.job import CYCLES_PER_WORKER
+from dissim._search.job import CYCLES_PER_WORKER, nearest_collector
 from dissim._search.request import Request
 from dissim._types import Array
 
@@ -76,16 +76,13 @@ def search(
     base: Base, queries: Collection | None, request: Request, workers: int | None, progress: bool
 ) -> tuple[Array, Array]:
     asking = base.collection if queries is None else queries
-    keys, indices = no_neighbours(len(asking), request.k, asking._values.dtype)
-    collector = Collector(
-        asking._rows,
-        None if queries is None else base.collection._rows,
+    collector, keys, indices = nearest_collector(
+        asking,
+        None if queries is None else base.collection,
         request.form,
-        "nearest",
+        request.k,
+        workers,
         both_ways=queries is None and base.meets_pairs_once("nearest"),
-        k=request.k,
-        keys=keys,
-        indices=indices,
     )
     base.job(asking, collector, workers).run(collector, progress)
     sort_rows(collector, None, keys.size, request.k, workers)

@@ -8,10 +8,10 @@ import numpy as np
 
 from dissim import _pool
 from dissim._collection import Collection
-from dissim._kernels.collect import Collector, no_neighbours
+from dissim._kernels.collect import Collector
 from dissim._kernels.rows import Rows
 from dissim._kernels.tree import LEAF, Boxes, split
-from dissim._search.job import CYCLES_PER_WORKER, MOST_STEP_CYCLES, Job
+from dissim._search.job import CYCLES_PER_WORKER, MOST_STEP_CYCLES, Job, nearest_collector
 from dissim._types import Array
 
 _BUILD_CYCLES, _QUERY_CYCLES = 200, 2000
@@ -20,17 +20,14 @@ _LARGEST_BATCH = 4096
 _TRIAL_PACKETS, _TRIAL_K = 16, 10
 
 
-def order_of(
-    rows: Rows, dtype: np.dtype[np.floating], by_trace: bool, workers: int | None
-) -> Array:
+def order_of(rows: Rows, by_trace: bool, workers: int | None) -> Array:
     """The row numbers, arranged so that each node of the tree is a run of them."""
     count = rows.shape[0]
     if count <= LEAF:
         return np.arange(count, dtype=np.int32)
-    entries = np.empty(count, np.dtype([("key", dtype), ("row", np.int32)], align=True))
-    entries["row"] = np.arange(count, dtype=np.int32)
+    tickets = np.arange(count, dtype=np.int64)
     threads = _pool.worker_count(workers, count * _BUILD_CYCLES / CYCLES_PER_WORKER)
-    nodes, children = [entries], list[Array]()
+    nodes, children = [tickets], list[Array]()
 
     def divide(node: Array) -> None:
         left = split(rows, by_trace, node, False)
@@ -40,7 +37,7 @@ def order_of(
         _pool.run(divide, nodes, threads)
         nodes, children = children, []
     _pool.run(lambda node: split(rows, by_trace, node, True), nodes, threads)
-    return entries["row"].copy()
+    return tickets.astype(np.int32)  # the low bits
 
 
 class Tree:
@@ -48,7 +45,7 @@ class Tree:
         self._base = base
         traces = base._traces
         self._by_trace = bool(traces.min() != traces.max())
-        self._order = order_of(base._rows, base.dtype, self._by_trace, workers)
+        self._order = order_of(base._rows, self._by_trace, workers)
         self._boxes = boxes = Boxes(base._rows, self._order)
         threads = _pool.worker_count(workers, len(base) * 30 / CYCLES_PER_WORKER)
         spans = _pool.spans(boxes.padded_count, min(len(base) // threads + LEAF, _LARGEST_SUBTREE))
@@ -59,16 +56,7 @@ class Tree:
         """How many pairs a typical search for neighbours bounds, by trying a few packets."""
         leaves = np.linspace(0, len(self._base) // LEAF - 1, _TRIAL_PACKETS).astype(int)
         queries = self._base[self._order[(leaves[:, np.newaxis] * LEAF + np.arange(LEAF)).ravel()]]
-        keys, indices = no_neighbours(len(queries), _TRIAL_K, queries.dtype)
-        collector = Collector(
-            queries._rows,
-            self._base._rows,
-            "squared",
-            "nearest",
-            k=_TRIAL_K,
-            keys=keys,
-            indices=indices,
-        )
+        collector, _, _ = nearest_collector(queries, self._base, "squared", _TRIAL_K, 1)
         order = np.arange(len(queries), dtype=np.int32)
         done = self._boxes.descend(collector, order, 0, len(order), 2 * LEAF * len(self._base))
         return collector.tally[0] / done
@@ -78,7 +66,7 @@ class Tree:
         if collector.both_ways or (queries is self._base and not self._by_trace):
             order = self._order
         else:
-            order = order_of(queries._rows, queries.dtype, False, workers)
+            order = order_of(queries._rows, False, workers)
         count = _pool.worker_count(workers, len(order) * _QUERY_CYCLES / CYCLES_PER_WORKER)
         budget = int(MOST_STEP_CYCLES / collector.width / 4)
 
