@@ -69,11 +69,42 @@ typedef enum {
     SINK_MATRIX,    /* every pair */
     SINK_MIRRORED,  /* the upper triangle, copied to the lower */
     SINK_CONDENSED, /* the upper triangle, row after row */
+    /* These reduce each column. They meet its rows in order, so one worker takes all of them. */
+    SINK_ARGMIN,
+    SINK_SHORTLIST,
+    SINK_SUMS,
 } dissim_layout;
+
+/* Arrays with an entry per column have room for this many more, which hold nothing of use. */
+#define DISSIM_COLUMN_PADDING 32
+
+/* For each column, its two least values, which start at infinity, and the row of the least. */
+typedef struct {
+    void *least, *second, *row;
+} dissim_argmin;
+
+/* For each column, the `length` least of value / (row's share + column's share), in order. */
+typedef struct {
+    const void *row_shares, *column_shares;
+    const int64_t *excluded; /* per column, a row to leave out */
+    int64_t length;
+    void *values;  /* columns x length, starting at infinity */
+    int64_t *rows; /* columns x length */
+    void *limits;  /* per column, what a value must not exceed to be listed */
+} dissim_shortlist;
+
+/* For each column, sums over groups of consecutive rows. */
+typedef struct {
+    const int64_t *sizes; /* per row: the size of the group that it ends, or 0 */
+    const int64_t *own;   /* per column: the last row of its own group */
+    double *running;      /* the sum over the unfinished group, starting at 0 */
+    double *within;       /* the sum over its own group */
+    double *between;      /* the least mean over another group, starting at infinity */
+} dissim_sums;
 
 typedef struct {
     dissim_layout layout;
-    void *out;
+    void *out;         /* the values, or the reduction's struct above */
     int64_t first_row; /* the row of a that out starts with */
     int64_t stride;    /* reals from one row of out to the next */
 } dissim_sink;
@@ -101,6 +132,7 @@ static inline int64_t dissim_condensed_offset(int64_t n, int64_t i, int64_t j) {
     return i * (2 * n - i - 1) / 2 + (j - i - 1);
 }
 
+#include "cluster.h"
 #include "search.h"
 
 typedef struct {

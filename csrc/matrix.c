@@ -3,10 +3,12 @@
  *   for each chunk of features            pack the block's rows of a    (third-level cache)
  *     for each slab of columns            pack those rows of b          (second-level cache)
  *       for each strip of TILE_ROWS rows                                (first-level cache)
- *         for each panel of TILE_COLS     accumulate; after the last chunk, finish and store
+ *         for each panel of TILE_COLS     accumulate; after the last chunk, finish, then store
+ *                                         or reduce
  */
 #include "epilogue.h"
 #include "pair.h"
+#include "reduce.h"
 #include "sink.h"
 
 #define SLAB_BYTES (256 * 1024)
@@ -90,20 +92,23 @@ NOINLINE void store_cut_tile(const sweep *s, dissim_block tile, const real *valu
     }
 }
 
-NOINLINE void repair_tile(const sweep *s, dissim_block tile, const uint32_t *doubtful) {
+/* Redoes the doubtful pairs where they lie: in the output, or in `values` for a reduction. */
+NOINLINE void repair_tile(const sweep *s, dissim_block tile, const uint32_t *doubtful, real *values) {
     const dissim_pairs *pairs = &s->plan->pairs;
     int parts = result_parts(pairs);
-    for (int64_t i = tile.top; i < tile.bottom; i++)
+    for (int64_t i = tile.top; i < tile.bottom; i++, values += lines_per_row(s->plan) * TILE_COLS)
         for (uint32_t bits = *doubtful++; bits; bits &= bits - 1) {
             int64_t j = tile.left + lowest_bit(bits);
-            if (j >= sink_first_column(s->sink, i) && j < tile.right)
-                KERNEL(pair)(pairs, i, j, (real *)s->sink->out + (sink_row(pairs, s->sink, i) + j * parts));
+            if (j < sink_first_column(s->sink, i) || j >= tile.right) continue;
+            real *to = sink_reduces(s->sink) ? values + (j - tile.left)
+                                             : (real *)s->sink->out + (sink_row(pairs, s->sink, i) + j * parts);
+            KERNEL(pair)(pairs, i, j, to);
         }
 }
 
 /* One strip of rows against the packed slab. */
-INLINE void sweep_strip(epilogue kind, dissim_form form, const sweep *s, dissim_block strip,
-                        const real *left, real *totals) {
+INLINE void sweep_strip(epilogue kind, dissim_form form, bool reduces, const sweep *s,
+                        dissim_block strip, const real *left, real *totals) {
     const dissim_plan *plan = s->plan;
     const int lines = kind == ANGLE_FROM_COMPLEX_PRODUCT ? 2 : 1, rows = TILE_ROWS / lines;
     const int parts = lines == 2 && form == FORM_COS ? 2 : 1;
@@ -118,7 +123,7 @@ INLINE void sweep_strip(epilogue kind, dissim_form form, const sweep *s, dissim_
     real *out[TILE_ROWS], norms[TILE_ROWS], traces[TILE_ROWS];
     for (int r = 0; r < rows; r++) {
         int64_t i = smaller(strip.top + r, strip.bottom - 1);
-        out[r] = (real *)s->sink->out + (sink_row(&plan->pairs, s->sink, i) + strip.left * parts);
+        if (!reduces) out[r] = (real *)s->sink->out + (sink_row(&plan->pairs, s->sink, i) + strip.left * parts);
         norms[r] = plan->a.norms ? ((const real *)plan->a.norms)[i] : 0;
         traces[r] = trace_of(&plan->pairs.a, i);
     }
@@ -132,14 +137,14 @@ INLINE void sweep_strip(epilogue kind, dissim_form form, const sweep *s, dissim_
         real *sums = totals ? totals + c * TILE_ROWS : s->totals;
         if (totals)
             UNROLL for (int k = 0; k < TILE_SIZE; k += LINE_REALS) prefetch(sums + TILE_SIZE + k);
-        if (is_last)
+        if (is_last && !reduces)
             UNROLL for (int r = 0; r < rows; r++)
                 UNROLL for (int k = 0; k < TILE_COLS * parts; k += LINE_REALS)
                     prefetch(out[r] + (c + AHEAD * TILE_COLS) * parts + k);
         accumulate(left, right, features, run, is_first, sums);
         if (!is_last) continue;
 
-        const bool is_whole = c >= whole_from && c + TILE_COLS <= cols;
+        const bool is_whole = !reduces && c >= whole_from && c + TILE_COLS <= cols;
         vec col_norms[TILE_VECS], col_traces[TILE_VECS];
         UNROLL for (int v = 0; v < TILE_VECS; v++) {
             col_norms[v] = v_load(slab_norms + c + v * LANES);
@@ -160,8 +165,9 @@ INLINE void sweep_strip(epilogue kind, dissim_form form, const sweep *s, dissim_
         }
         if (is_whole && !any) continue;
         dissim_block tile = {strip.top, strip.bottom, strip.left + c, strip.left + smaller(c + TILE_COLS, cols)};
-        if (!is_whole) store_cut_tile(s, tile, sums);
-        if (any) repair_tile(s, tile, doubtful);
+        if (!is_whole && !reduces) store_cut_tile(s, tile, sums);
+        if (any) repair_tile(s, tile, doubtful, sums);
+        if (reduces) reduce_tile(s->sink, tile, sums, lines);
     }
 }
 
@@ -169,13 +175,16 @@ INLINE void sweep_strip(epilogue kind, dissim_form form, const sweep *s, dissim_
 INLINE void sweep_strip_in_form(epilogue kind, const sweep *s, dissim_block strip, const real *left,
                                 real *totals) {
     dissim_form form = s->plan->pairs.form;
-    if (form == FORM_ROOT) sweep_strip(kind, FORM_ROOT, s, strip, left, totals);
+    if (sink_reduces(s->sink)) {
+        if (form == FORM_ROOT) sweep_strip(kind, FORM_ROOT, true, s, strip, left, totals);
+        else sweep_strip(kind, FORM_SQUARED, true, s, strip, left, totals);
+    } else if (form == FORM_ROOT) sweep_strip(kind, FORM_ROOT, false, s, strip, left, totals);
     else if (form == FORM_SQUARED || kind < ANGLE_FROM_PRODUCT)
-        sweep_strip(kind, FORM_SQUARED, s, strip, left, totals);
-    else if (form == FORM_COS) sweep_strip(kind, FORM_COS, s, strip, left, totals);
-    else if (form == FORM_ABSCOS) sweep_strip(kind, FORM_ABSCOS, s, strip, left, totals);
-    else if (form == FORM_COS2) sweep_strip(kind, FORM_COS2, s, strip, left, totals);
-    else if (kind == ANGLE_FROM_PRODUCT) sweep_strip(kind, FORM_DOT, s, strip, left, totals);
+        sweep_strip(kind, FORM_SQUARED, false, s, strip, left, totals);
+    else if (form == FORM_COS) sweep_strip(kind, FORM_COS, false, s, strip, left, totals);
+    else if (form == FORM_ABSCOS) sweep_strip(kind, FORM_ABSCOS, false, s, strip, left, totals);
+    else if (form == FORM_COS2) sweep_strip(kind, FORM_COS2, false, s, strip, left, totals);
+    else if (kind == ANGLE_FROM_PRODUCT) sweep_strip(kind, FORM_DOT, false, s, strip, left, totals);
 }
 
 NOINLINE void sweep_any_strip(const sweep *s, dissim_block strip, const real *left, real *totals) {
@@ -240,6 +249,19 @@ static void fill_pairwise(const dissim_pairs *pairs, const dissim_sink *sink, di
     KERNEL(sink_complete)(pairs, sink, block);
 }
 
+static void reduce_pairwise(const dissim_pairs *pairs, const dissim_sink *sink, dissim_block block) {
+    real values[TILE_SIZE] = {0};
+    for (int64_t left = block.left; left < block.right; left += TILE_COLS)
+        for (int64_t top = block.top; top < block.bottom; top += TILE_ROWS) {
+            dissim_block tile = {top, smaller(top + TILE_ROWS, block.bottom), left,
+                                 smaller(left + TILE_COLS, block.right)};
+            for (int64_t i = top; i < tile.bottom; i++)
+                for (int64_t j = left; j < tile.right; j++)
+                    KERNEL(pair)(pairs, i, j, values + (i - top) * TILE_COLS + (j - left));
+            reduce_tile(sink, tile, values, 1);
+        }
+}
+
 /* Divides the scratch memory for a block of this size, if given any; returns the bytes used. */
 static int64_t lay_out(sweep *s, int64_t rows, int64_t cols, void *scratch) {
     const dissim_plan *plan = s->plan;
@@ -257,7 +279,10 @@ static int64_t lay_out(sweep *s, int64_t rows, int64_t cols, void *scratch) {
 }
 
 int64_t KERNEL(scratch_bytes)(const dissim_plan *plan, int64_t rows, int64_t cols) {
-    return plan->method == METHOD_PAIRWISE ? 0 : lay_out(&(sweep){.plan = plan}, rows, cols, NULL);
+    if (plan->method == METHOD_PAIRWISE) return 0;
+    dissim_limits most = KERNEL(limits)(plan);
+    rows = smaller(rows, most.block_rows), cols = smaller(cols, most.block_cols);
+    return lay_out(&(sweep){.plan = plan}, rows, cols, NULL);
 }
 
 dissim_limits KERNEL(limits)(const dissim_plan *plan) {
@@ -267,14 +292,13 @@ dissim_limits KERNEL(limits)(const dissim_plan *plan) {
     return (dissim_limits){TILE_ROWS / lines, TILE_COLS, BLOCK_LINES / lines, cols};
 }
 
-/* Computes one block into the sink. scratch has scratch_bytes for a block at least this large. */
-void KERNEL(fill)(const dissim_plan *plan, const dissim_sink *sink, dissim_block block,
-                  void *scratch) {
+static void fill_block(const dissim_plan *plan, const dissim_sink *sink, dissim_block block,
+                       void *scratch) {
     if (plan->method == METHOD_PAIRWISE) {
-        fill_pairwise(&plan->pairs, sink, block);
+        (sink_reduces(sink) ? reduce_pairwise : fill_pairwise)(&plan->pairs, sink, block);
         return;
     }
-    if (sink->layout != SINK_MATRIX) {
+    if (sink_is_triangle(sink)) {
         block.left = larger(block.left, block.top);
         block.bottom = smaller(block.bottom, block.right);
     }
@@ -304,4 +328,19 @@ void KERNEL(fill)(const dissim_plan *plan, const dissim_sink *sink, dissim_block
                                       (dissim_block){block.top, block.bottom, left, right});
         }
     }
+}
+
+/* Computes a block into the sink. scratch has scratch_bytes for a block at least this large.
+ * A reduction's blocks start at whole tiles, so that its rows always fall into the same strips. */
+void KERNEL(fill)(const dissim_plan *plan, const dissim_sink *sink, dissim_block block,
+                  void *scratch) {
+    dissim_limits most = KERNEL(limits)(plan);
+    int64_t height = smaller(block.bottom - block.top, most.block_rows);
+    int64_t width = round_up(smaller(block.right - block.left, most.block_cols), TILE_COLS);
+    for (int64_t left = block.left; left < block.right; left += width)
+        for (int64_t top = block.top; top < block.bottom; top += height) {
+            dissim_block part = {top, smaller(top + height, block.bottom), left,
+                                 smaller(left + width, block.right)};
+            fill_block(plan, sink, part, scratch);
+        }
 }

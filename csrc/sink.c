@@ -32,7 +32,7 @@ static void mirror(const dissim_sink *sink, int parts, dissim_block block) {
 }
 
 void KERNEL(sink_complete)(const dissim_pairs *pairs, const dissim_sink *sink, dissim_block block) {
-    if (!pairs->is_self || sink->layout == SINK_CONDENSED) return;
+    if (!pairs->is_self || sink->layout == SINK_CONDENSED || sink_reduces(sink)) return;
     int parts = result_parts(pairs);
     for (int64_t i = larger(block.top, block.left); i < smaller(block.bottom, block.right); i++) {
         real *diagonal = (real *)sink->out + sink_row(pairs, sink, i) + i * parts;

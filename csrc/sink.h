@@ -11,8 +11,14 @@ INLINE int64_t sink_row(const dissim_pairs *pairs, const dissim_sink *sink, int6
     return (i - sink->first_row) * sink->stride;
 }
 
+INLINE bool sink_reduces(const dissim_sink *sink) { return sink->layout >= SINK_ARGMIN; }
+
+INLINE bool sink_is_triangle(const dissim_sink *sink) {
+    return sink->layout == SINK_MIRRORED || sink->layout == SINK_CONDENSED;
+}
+
 INLINE int64_t sink_first_column(const dissim_sink *sink, int64_t i) {
-    return sink->layout == SINK_MATRIX ? 0 : i + 1;
+    return sink_is_triangle(sink) ? i + 1 : 0;
 }
 
 void KERNEL(sink_complete)(const dissim_pairs *pairs, const dissim_sink *sink, dissim_block block);

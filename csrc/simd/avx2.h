@@ -23,6 +23,10 @@ INLINE vec v_load_floats(const float *p) { return _mm256_loadu_ps(p); }
 INLINE real v_sum(vec a) { return sum_256(a); }
 INLINE uint32_t v_not_above(vec a, vec b) { return OP(movemask)(OP(cmp)(a, b, _CMP_NGT_UQ)); }
 
+INLINE vec v_if_less(vec a, vec b, vec x, vec y) {
+    return OP(blendv)(y, x, OP(cmp)(a, b, _CMP_LT_OQ));
+}
+
 INLINE vec v_load_first(const real *p, int n) {
     static const int32_t window[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
     return OP(maskload)(p, _mm256_loadu_si256((const __m256i *)(window + 8 - n * (8 / LANES))));

@@ -26,6 +26,9 @@ INLINE vec v_load_first_floats(const float *p, int n) {
     return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1u << n) - 1, p));
 }
 INLINE uint32_t v_not_above(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_NGT_UQ); }
+INLINE vec v_if_less(vec a, vec b, vec x, vec y) {
+    return _mm512_mask_blend_pd(_mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), y, x);
+}
 INLINE real v_sum(vec a) {
     return sum_256(_mm256_add_pd(_mm512_castpd512_pd256(a), _mm512_extractf64x4_pd(a, 1)));
 }
@@ -33,6 +36,9 @@ INLINE real v_sum(vec a) {
 INLINE vec v_load_floats(const float *p) { return _mm512_loadu_ps(p); }
 INLINE vec v_load_first_floats(const float *p, int n) { return v_load_first(p, n); }
 INLINE uint32_t v_not_above(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_NGT_UQ); }
+INLINE vec v_if_less(vec a, vec b, vec x, vec y) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), y, x);
+}
 INLINE real v_sum(vec a) {
     return sum_256(_mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1)));
 }

@@ -29,6 +29,7 @@ INLINE vec v_max(vec a, vec b) { return OP(vmaxq)(a, b); }
 INLINE vec v_sqrt(vec a) { return OP(vsqrtq)(a); }
 INLINE vec v_fma(vec a, vec b, vec c) { return OP(vfmaq)(c, a, b); }
 INLINE vec v_fnma(vec a, vec b, vec c) { return OP(vfmsq)(c, a, b); }
+INLINE vec v_if_less(vec a, vec b, vec x, vec y) { return OP(vbslq)(OP(vcltq)(a, b), x, y); }
 INLINE real v_sum(vec a) { return OP(vaddvq)(a); }
 
 #ifdef _MSC_VER

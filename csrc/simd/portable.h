@@ -26,6 +26,7 @@ INLINE vec v_load_first_floats(const float *p, int n) { LANEWISE(i < n ? p[i] : 
 INLINE vec v_div(vec a, vec b) { LANEWISE(LANE(a) / LANE(b)); }
 INLINE vec v_min(vec a, vec b) { LANEWISE(LANE(a) < LANE(b) ? LANE(a) : LANE(b)); }
 INLINE vec v_max(vec a, vec b) { LANEWISE(LANE(a) > LANE(b) ? LANE(a) : LANE(b)); }
+INLINE vec v_if_less(vec a, vec b, vec x, vec y) { LANEWISE(LANE(a) < LANE(b) ? LANE(x) : LANE(y)); }
 INLINE vec v_sqrt(vec a) { LANEWISE(real_sqrt(LANE(a))); }
 
 #ifdef __GNUC__

@@ -14,22 +14,29 @@ from types import ModuleType
 from dissim._accumulator import Accumulator
 from dissim._config import show_config
 from dissim._directions import Directions
+from dissim._kmeans import KMeansResult, kmeans
+from dissim._linkage import linkage
 from dissim._matrix import blocks, cdist, paired, pdist
 from dissim._search.index import Index
 from dissim._search.verbs import knn, within, within_blocks
+from dissim._silhouette import silhouette
 from dissim._uncertain import Uncertain
 
 __all__ = [
     "Accumulator",
     "Directions",
     "Index",
+    "KMeansResult",
     "Uncertain",
     "blocks",
     "cdist",
+    "kmeans",
     "knn",
+    "linkage",
     "paired",
     "pdist",
     "show_config",
+    "silhouette",
     "within",
     "within_blocks",
 ]

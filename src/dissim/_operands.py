@@ -51,3 +51,19 @@ def value_dtype(collection: Collection, form: str) -> np.dtype[Any]:
     """Values are real, except for the cosine of complex vectors."""
     dtype = collection._dtype
     return dtype if dtype.kind == "f" or form == "cos" else _gate.working_dtype(dtype)
+
+
+def tolerance(collection: Collection) -> float:
+    """The relative error within which every value is promised."""
+    return 1e-4 if _gate.working_dtype(collection._dtype) == _gate.FLOAT32 else 1e-11
+
+
+def dissimilarity_form(collection: Collection, form: str | None, verb: str) -> str:
+    """The form, for a verb that takes small values to mean near."""
+    name = form_of(collection, form)
+    if name in SIMILARITIES:
+        raise ValueError(
+            f'{verb} needs a dissimilarity, and form="{name}" is a similarity; '
+            'use "sine" or "squared"'
+        )
+    return name

@@ -11,18 +11,23 @@ import numpy as np
 
 from dissim import _pool
 from dissim._kernels.rows import Rows
-from dissim._kernels.tiles import Plan
+from dissim._kernels.tiles import Plan, Reduction
 from dissim._types import Array
 
 # Work is counted in multiply-adds; storing a value costs about this many.
 _STORE_WORK = 32
 # Less than this does not repay waking a thread.
 _WORK_PER_WORKER = 3e6
+# Less than this is not worth a task, where a worker has others.
+_WORK_PER_TASK = 3e7
 # More than this in one block would keep Ctrl-C waiting.
 _MOST_BLOCK_WORK = 2e9
 _BLOCKS_PER_WORKER = 8
 # Reading a row for one use costs as much as this many uses in a tile.
 _READ_WORK = 12
+# A reduction's task has at most this many columns, and starts on a tile of any instruction set.
+_REDUCED_COLS = 512
+_WHOLE_TILE_ROWS, _WHOLE_TILE_COLS = 12, 32
 
 Block = tuple[int, int, int, int]
 
@@ -33,6 +38,15 @@ def row_spans(rows: int, width: int, workers: int | None) -> tuple[list[slice], 
     count = _pool.worker_count(workers, rows * work / _WORK_PER_WORKER)
     size = min(-(-rows // count), int(_MOST_BLOCK_WORK / 16 / work))
     return _pool.spans(rows, max(size, 1)), count
+
+
+def uneven_spans(rows: int, width: int, uses: int, workers: int | None) -> tuple[list[slice], int]:
+    """Tasks, and workers for them, for a job that uses each row up to so many times."""
+    work = (uses + _READ_WORK) * (width + _STORE_WORK)
+    count = _pool.worker_count(workers, rows * work / _WORK_PER_WORKER)
+    shares = 1 if count == 1 else count * min(-(-rows * work // int(count * _WORK_PER_TASK)), 4)
+    size = min(-(-rows // shares), int(_MOST_BLOCK_WORK / 4 / work))
+    return _pool.spans(rows, max(size, _WHOLE_TILE_COLS)), count
 
 
 def prepare(a: Rows, b: Rows | None, form: str, workers: int | None) -> Plan:
@@ -63,6 +77,42 @@ def fill(
         lambda: np.empty(plan.scratch_bytes(height, width), np.uint8),
         progress,
     )
+
+
+def products(left: Array, right: Array, workers: int | None) -> Array:
+    """``left @ right.T`` for C-ordered float64 rows, each entry summed in the same order."""
+    out = np.empty((len(left), len(right)))
+    a, b = (Rows("real", rows, np.zeros(len(rows))) for rows in (left, right))
+    fill(prepare(a, b, "dot", workers), out, "matrix", range(len(left)), workers, False)
+    return out
+
+
+def reduce(
+    plan: Plan, reduction: Reduction, rows: int, workers: int | None, progress: bool = False
+) -> None:
+    """Pass every column of the plan's matrix, from top to bottom, to a reducing sink."""
+    cols, pair_work = plan.cols, plan.width + _STORE_WORK
+    count = _pool.worker_count(workers, rows * (cols + _READ_WORK) * pair_work / _WORK_PER_WORKER)
+    if plan.method == "pairwise":
+        pair_work *= _READ_WORK
+    across = count * -(-cols // (count * _REDUCED_COLS))
+    width = -(-cols // (across * _WHOLE_TILE_COLS)) * _WHOLE_TILE_COLS
+    strips = _MOST_BLOCK_WORK / (min(width, cols) * pair_work * _WHOLE_TILE_ROWS)
+    bands = _pool.spans(rows, max(int(strips), 1) * _WHOLE_TILE_ROWS)
+    spans = _pool.spans(cols, width)
+    with _pool.progress_bar(progress, len(bands) * len(spans)) as advance:
+
+        def work(block: Block, scratch: Array) -> None:
+            plan.reduce(reduction, *block, scratch)
+            advance()
+
+        for band in bands:
+            _pool.run_with_state(
+                work,
+                [(band.start, band.stop, span.start, span.stop) for span in spans],
+                count,
+                lambda: np.empty(plan.scratch_bytes(rows, width), np.uint8),
+            )
 
 
 def _divide(

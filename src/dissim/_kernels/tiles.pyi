@@ -1,6 +1,8 @@
 from dissim._kernels.rows import Rows
 from dissim._types import Array
 
+class Reduction: ...
+
 class Plan:
     def __init__(self, a: Rows, b: Rows | None, form: str) -> None: ...
     @property
@@ -19,6 +21,15 @@ class Plan:
         out: Array,
         layout: str,
         first_row: int,
+        top: int,
+        bottom: int,
+        left: int,
+        right: int,
+        scratch: Array | None = None,
+    ) -> None: ...
+    def reduce(
+        self,
+        reduction: Reduction,
         top: int,
         bottom: int,
         left: int,

@@ -10,7 +10,6 @@ from dissim._kernels.core cimport (
     SINK_MIRRORED,
     dissim_block,
     dissim_condensed_offset,
-    dissim_kernels,
     dissim_limits,
     dissim_pairs,
     dissim_plan,
@@ -30,14 +29,13 @@ cdef void *allocate(size_t size) except NULL:
     return memory
 
 
+cdef class Reduction:
+    """A sink that keeps a summary of each column."""
+
+
 @cython.final
 cdef class Plan:
     """How the matrix of a against b (or itself, if b is None) will be computed."""
-
-    cdef dissim_plan plan
-    cdef const dissim_kernels *kernels
-    cdef Rows a, b
-    cdef void *surveys
 
     def __cinit__(self, Rows a not None, Rows b, str form):
         self.a, self.b = a, b
@@ -108,12 +106,22 @@ cdef class Plan:
             LAYOUTS[layout], target.view.buf, first_row,
             target.view.strides[0] // <Py_ssize_t>self.a.itemsize
         )
+        self._run(&sink, dissim_block(top, bottom, left, right), scratch)
+
+    def reduce(
+        self, Reduction reduction not None,
+        int64_t top, int64_t bottom, int64_t left, int64_t right, scratch=None
+    ):
+        """Pass one block to a reduction, which has seen the rows above it."""
+        self._run(&reduction.sink, dissim_block(top, bottom, left, right), scratch)
+
+    cdef _run(self, const dissim_sink *sink, dissim_block block, scratch):
         cdef Buffer lent = None if scratch is None else writable(scratch)
         cdef void *memory = lent.view.buf if lent is not None else allocate(
-            self.kernels.scratch_bytes(&self.plan, bottom - top, right - left)
+            self.scratch_bytes(block.bottom - block.top, block.right - block.left)
         )
         with nogil:
-            self.kernels.fill(&self.plan, &sink, dissim_block(top, bottom, left, right), memory)
+            self.kernels.fill(&self.plan, sink, block, memory)
         if lent is None:
             PyMem_Free(memory)
 

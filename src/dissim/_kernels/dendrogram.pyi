@@ -1,0 +1,3 @@
+from dissim._types import Array
+
+def linkage_matrix(first: Array, second: Array, heights: Array) -> Array: ...

@@ -1,0 +1,173 @@
+"""k-means on either measure.
+
+`chunk` reads the rows and returns `sums` per cluster, `centres` turns those into centres, and
+`fit` alternates the two.
+"""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dissim import _gate, _parameters, _pool
+from dissim._collection import Collection
+from dissim._directions import Directions
+from dissim._kmeans import fit, space
+from dissim._kmeans.chunk import Chunk
+from dissim._kmeans.result import KMeansResult
+from dissim._kmeans.sums import Extent, Grid
+from dissim._operands import operands
+from dissim._types import Array
+
+__all__ = ["KMeansResult", "kmeans"]
+
+# The argmin sink counts centres in the rows' own dtype.
+_MOST_CLUSTERS = 1 << 24
+
+
+def kmeans(
+    A: Collection,
+    k: int,
+    *,
+    init: Literal["k-means++", "random"] | Collection | ArrayLike = "k-means++",
+    n_init: int = 1,
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    weights: ArrayLike | None = None,
+    rng: Any = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> KMeansResult:
+    """Partition the rows around k centres, by Lloyd's iteration.
+
+    For `Uncertain` this is UK-means, which minimises Σ wᵢ (‖μᵢ − c‖² + tᵢ) over points c. The
+    partition is that of the means, and the traces only add to the cost.
+
+    For `Directions` it is k-lines, which minimises Σ wᵢ (1 − |cos(uᵢ, c)|²) over lines c. A centre
+    is the leading eigenvector of its rows' Σ wᵢ uᵢ uᵢᴴ, so the rows' signs do not matter. A row
+    without a direction moves no centre, gets label 0 and costs its weight.
+
+    Parameters
+    ----------
+    A : Uncertain or Directions
+    k : int
+        The number of clusters, at most ``len(A)``.
+    init : "k-means++", "random" or array_like (k, d)
+        How to draw the first centres from the rows, or the centres themselves.
+    n_init : int
+        How many starts to draw. The run with the least cost is kept.
+    max_iter : int
+        The most iterations in one run.
+    tol : float
+        Stop once no centre moves by more than this share of the distance to its nearest
+        neighbour. With 0, stop only when no label changes.
+    weights : array_like, (n,), optional
+        How much each row counts; not negative.
+    rng : int or numpy.random.Generator, optional
+        The seed. One seed gives the same bytes on any number of workers.
+    workers, progress
+        As for `cdist`.
+
+    Returns
+    -------
+    KMeansResult
+        With `labels`, `centers`, `cost`, `n_iter` and `predict`.
+
+    Warns
+    -----
+    UserWarning
+        If there are fewer than k distinct rows. Otherwise no cluster is empty: a centre that
+        loses its rows moves to the row that is farthest from its own.
+
+    Examples
+    --------
+    >>> import dissim
+    >>> found = dissim.kmeans(dissim.Uncertain([0, 2, 10, 12], var=0.5), 2, init=[0, 12])
+    >>> found.labels, found.centers.ravel(), found.cost
+    (array([0, 0, 1, 1]), array([ 1., 11.]), 6.0)
+    >>> lines = dissim.Directions([[1, 0], [-3, 0], [0, 2], [0, -1]])
+    >>> dissim.kmeans(lines, 2, init=[[2, 1], [1, 2]]).predict([[-5, 1], [1, 5]])
+    array([0, 1])
+    """
+    a, _ = operands(A, None, "kmeans", workers)
+    k = _parameters.integer(k, "k", 1)
+    if k > min(len(a), _MOST_CLUSTERS):
+        most = f"the {len(a)} rows of A" if k > len(a) else _MOST_CLUSTERS
+        raise ValueError(f"k must be at most {most}, not {k}; ask for fewer clusters")
+    n_init = _parameters.integer(n_init, "n_init", 1)
+    max_iter = _parameters.integer(max_iter, "max_iter", 1)
+    if not isinstance(tol, numbers.Real):
+        raise TypeError(f"tol must be a number, not {tol!r}")
+    if not 0 <= float(tol) < np.inf:
+        raise ValueError(f"tol must be finite and not negative, not {tol}")
+    weighting = _checked_weights(weights, a)
+    start = _checked_start(init, a, k, n_init)
+    generator = np.random.default_rng(rng) if start is None else None
+    grid = Grid.covering(Extent.of(a, weighting, workers), a, k)
+
+    best, least_empty = None, 0
+    with _pool.progress_bar(progress, None) as advance:
+        for _ in range(n_init):
+            source = Chunk(a, weighting, grid, workers)
+            if generator is not None:
+                start = fit.seeds(source, k, init == "k-means++", generator, advance)
+            assert start is not None
+            centres, n_iter, empty = fit.iterate(source, start, max_iter, tol, advance)
+            cost = source.cost(centres)
+            if best is None or cost < best.cost:
+                best, least_empty = KMeansResult(centres, source.labels, cost, n_iter), empty
+    if least_empty:
+        warnings.warn(
+            f"A has only {k - least_empty} distinct rows that count, so {least_empty} of the "
+            f"{k} clusters are empty; use a smaller k",
+            stacklevel=2,
+        )
+    assert best is not None
+    return best
+
+
+def _checked_weights(weights: ArrayLike | None, A: Collection) -> Array | None:
+    counts = ~A.undefined if isinstance(A, Directions) else np.True_
+    if not counts.any():
+        raise ValueError("no row of A has a direction, so there is nothing to cluster")
+    if weights is None:
+        return None
+    checked = _parameters.finite(weights, "weights")
+    if checked.shape != (len(A),):
+        raise ValueError(
+            f"weights must have one value for each of the {len(A)} rows, not shape {checked.shape}"
+        )
+    _parameters.require(checked >= 0, "weights", "is negative; use 0 to leave a row out")
+    if not (counts & (checked > 0)).any():
+        raise ValueError("weights are zero for every row that could be clustered")
+    return checked
+
+
+def _checked_start(init: Any, A: Collection, k: int, n_init: int) -> Collection | None:
+    if isinstance(init, str):
+        _gate.check_choice(init, "init", ("k-means++", "random"))
+        return None
+    if n_init > 1:
+        raise ValueError("init gives the centres, so every start would be the same; drop n_init")
+    if isinstance(init, Collection):
+        start = operands(A, init, "kmeans", None)[1]
+        assert start is not None
+    else:
+        start = A._like(init, "init")
+    if len(start) != k:
+        raise ValueError(f"init must have k = {k} rows, not {len(start)}")
+    if start.dtype.kind != A.dtype.kind:
+        if start.dtype.kind == "c":
+            raise TypeError("init must be real, as A is; pass init.real")
+        start = start._as_dtype(np.result_type(start.dtype, A.dtype))
+    if isinstance(start, Directions) and start.undefined.any():
+        raise ValueError(
+            f"init has no direction in row {_gate.first_row(start.undefined)}; give another centre"
+        )
+    if start.dtype != A.dtype:
+        return space.from_vectors(A, space.vectors_of(start))
+    return space.bare(start)

@@ -1,0 +1,83 @@
+"""Centres from the merged statistics of a Lloyd step."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dissim import _inner
+from dissim._collection import Collection
+from dissim._kernels.lloyd import averages
+from dissim._kmeans import space
+from dissim._kmeans.chunk import Source
+from dissim._kmeans.lanczos import leading_vectors
+from dissim._kmeans.sums import Grid, Statistics
+from dissim._types import Array
+
+
+def from_statistics(
+    centres: Collection, statistics: Statistics, grid: Grid, clusters: Array
+) -> Collection:
+    """The centres, with those of the listed clusters moved to their rows.
+
+    That is to their mean or leading eigenvector. Lines too wide for a scatter matrix take one
+    step of the power method instead, and `refined` takes them the rest of the way.
+    """
+    if not len(clusters):
+        return centres
+    vectors = averages(statistics.sums[clusters]) / grid.scale
+    if grid.terms == "scatter":
+        vectors = _leading_eigenvectors(vectors, centres)
+    elif grid.terms == "products":
+        is_stuck = ~vectors.any(axis=1)  # at right angles to every row
+        vectors[is_stuck] = space.vectors_of(centres)[clusters[is_stuck]]
+    return space.replaced(centres, clusters, space.from_vectors(centres, vectors))
+
+
+def _leading_eigenvectors(triangles: Array, like: Collection) -> Array:
+    width = space.vectors_of(like).shape[1]
+    scatter = np.empty((len(triangles), width, width))
+    rows, cols = np.tril_indices(width)
+    scatter[:, rows, cols] = scatter[:, cols, rows] = triangles
+    if like.dtype.kind == "c":
+        re, im = scatter[:, ::2], scatter[:, 1::2]
+        scatter = re[..., ::2] + im[..., 1::2] + 1j * (im[..., ::2] - re[..., 1::2])
+    matrix = _inner.matrix_of(like._settings["inner"])
+    if matrix is None:
+        leading = np.linalg.eigh(scatter).eigenvectors[..., -1]
+    else:
+        # With M = L Lᴴ, the problem S M c = λ c is Hermitian in y = Lᴴ c; and then c ∝ S L y.
+        root = np.linalg.cholesky(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
+        half = np.einsum("kij,jl->kil", scatter, root)
+        turned = np.linalg.eigh(np.einsum("ji,kjl->kil", root.conj(), half)).eigenvectors[..., -1]
+        leading = np.einsum("kil,kl->ki", half, turned)
+    return np.ascontiguousarray(leading).view(np.float64)
+
+
+def refined(centres: Collection, source: Source, clusters: Array) -> Collection:
+    """The centres, with the listed lines at the leading eigenvectors of their rows."""
+    vectors = leading_vectors(
+        lambda vectors, which: averages(source.products(vectors, clusters[which])),
+        space.vectors_of(centres)[clusters].astype(np.float64),
+        space.metric_of(centres),
+        16 * float(np.finfo(centres.dtype).eps),
+    )
+    return space.replaced(centres, clusters, space.from_vectors(centres, vectors))
+
+
+def refilled(centres: Collection, source: Source, empty: Array) -> tuple[Collection, bool]:
+    """Move the centres of empty clusters to the rows that are farthest from their own.
+
+    Also returns whether any row was left to move one to.
+    """
+    source.measure_gaps(centres)
+    rows: list[Collection] = []
+    for _ in empty:
+        gap, row = source.widest_gap()
+        if not gap > space.resolution(row)[0] ** 2:
+            break
+        source.add_centre(row)
+        rows.append(row)
+    # The rest copy a centre in use, so that rounding cannot draw rows back and forth.
+    in_use = np.setdiff1d(np.arange(len(centres)), empty)[0]
+    copies = centres[np.full(len(empty) - len(rows), in_use)]
+    return space.replaced(centres, empty, centres.concat([*rows, copies])), bool(rows)

@@ -1,0 +1,67 @@
+"""What `kmeans` returns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from dissim._collection import FORMAT, Collection, check_format
+from dissim._kmeans import space
+from dissim._kmeans.chunk import Nearest
+from dissim._operands import operands
+from dissim._types import Array
+
+
+class KMeansResult:
+    """A partition and its centres.
+
+    Attributes
+    ----------
+    labels : ndarray, (n,)
+        Each row's nearest centre.
+    centers : ndarray, (k, d)
+        In the coordinates of the arrays that the collection was made from, so they can be passed
+        back as `init`. Lines have unit length, and their largest entry is positive.
+    cost : float
+        The weighted sum of the squared form between each row and its centre.
+    n_iter : int
+        The iterations of the run that was kept.
+    """
+
+    __module__ = "dissim"
+    __slots__ = ("_centres", "centers", "cost", "labels", "n_iter")
+
+    def __init__(self, centres: Collection, labels: Array, cost: float, n_iter: int) -> None:
+        self._centres, self.centers = centres, space.in_user_coordinates(centres)
+        self.labels, self.cost, self.n_iter = labels, cost, n_iter
+
+    def predict(
+        self, B: Collection | ArrayLike, *, workers: int | None = None, progress: bool = False
+    ) -> Array:
+        """The nearest centre to each row of B; of equally near ones, the first.
+
+        B is a collection like the one that was clustered, or a plain array that becomes one.
+        """
+        centres, rows = operands(self._centres, B, "predict", workers)
+        if rows is None:
+            raise TypeError("predict needs rows; those that were clustered have their .labels")
+        nearest = Nearest(space.bare(rows), workers)
+        nearest.follow(centres, progress=progress)
+        return nearest.labels
+
+    def __repr__(self) -> str:
+        return (
+            f"<KMeansResult: {len(self.labels)} rows, k={len(self.centers)}, "
+            f"cost={self.cost:.6g}, n_iter={self.n_iter}>"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        found = {"labels": self.labels, "cost": self.cost, "n_iter": self.n_iter}
+        return {"format": FORMAT, "centres": self._centres, **found}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state, "KMeansResult")
+        KMeansResult.__init__(
+            self, *(state[key] for key in ("centres", "labels", "cost", "n_iter"))
+        )

@@ -1,0 +1,116 @@
+"""The sufficient statistics of a Lloyd step: sums per cluster that never round.
+
+Each term is cut into a few parts that lie on fixed grids, so coarse that no sum of one part per
+row can round. Sums therefore have the same bits in any order, on any workers and over any
+chunks, and a row that leaves a cluster is taken out without a trace.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dissim import _gate, _pool, _tiling
+from dissim._collection import Collection
+from dissim._kernels.lloyd import magnitudes
+from dissim._kmeans import space
+from dissim._types import Array
+from dissim._uncertain import Uncertain
+
+# Terms this many binary orders below the largest no longer count in full.
+_MOST_BITS = 280
+# Up to these sizes, each cluster of lines keeps its scatter matrix.
+_WIDEST_SCATTER, _MOST_SCATTER_ENTRIES = 64, 1 << 18
+
+
+class Extent(NamedTuple):
+    """The number of rows, and the range of the nonzero magnitudes of their values and weights."""
+
+    rows: int
+    least: float
+    most: float
+    lightest: float
+    heaviest: float
+
+    @classmethod
+    def of(cls, A: Collection, weights: Array | None, workers: int | None) -> Extent:
+        ranges = [(math.inf, 0.0)]
+        if isinstance(A, Uncertain) or A._fields["dual"] is not None:
+            vectors = space.vectors_of(A)
+            tasks, count = _tiling.row_spans(len(A), vectors.shape[1], workers)
+            _pool.run(lambda rows: ranges.append(magnitudes(vectors[rows])), tasks, count)
+        else:
+            ranges.append((1.0, 1.0))
+        leasts, mosts = zip(*ranges, strict=True)
+        lightest, heaviest = (1.0, 1.0) if weights is None else magnitudes(weights)
+        return cls(len(A), min(leasts), max(mosts), lightest, heaviest)
+
+    def merge(self, other: Extent) -> Extent:
+        return Extent(
+            self.rows + other.rows,
+            min(self.least, other.least),
+            max(self.most, other.most),
+            min(self.lightest, other.lightest),
+            max(self.heaviest, other.heaviest),
+        )
+
+
+class Grid(NamedTuple):
+    """What is summed and how; every chunk of one collection uses the same."""
+
+    terms: str  # "rows", "scatter" or "products"
+    size: int  # sums per cluster and fold, the last being of the weights
+    rounders: Array
+    scale: float  # of the terms
+    weight_scale: float
+
+    @classmethod
+    def covering(cls, extent: Extent, like: Collection, k: int) -> Grid:
+        width = like.shape[1] * (2 if like.dtype.kind == "c" else 1)
+        precision = np.finfo(like.dtype)
+        top = max(_exponent(extent.most), -1000)
+        bits = precision.nmant + 2 + _exponent(extent.heaviest) - _exponent(extent.lightest)
+        if isinstance(like, Uncertain):
+            if 2 * extent.most * math.sqrt(width) > math.sqrt(precision.max):
+                raise ValueError(
+                    f"A has a mean of {extent.most:.3g}, whose squared distances can overflow "
+                    f"{like.dtype}; divide the features by a common scale="
+                )
+            terms, size = "rows", width
+            bits += top - _exponent(min(extent.least, extent.most))
+        else:
+            top, bits = 2 * max(top, 1), bits + 8
+            is_narrow = width <= _WIDEST_SCATTER and k * width**2 <= _MOST_SCATTER_ENTRIES
+            terms, size = "products", width
+            if is_narrow and not _gate.is_sparse(like._fields["unit"]):
+                terms, size = "scatter", width * (width + 1) // 2
+        step = min(52 - extent.rows.bit_length(), 50)
+        folds = np.arange(1, 1 + math.ceil(min(bits, _MOST_BITS) / step))
+        weight_scale = 2.0 ** -max(_exponent(extent.heaviest), -1000)
+        return cls(terms, size + 1, np.ldexp(1.5, 52 - step * folds), 2.0**-top, weight_scale)
+
+    def zeros(self, clusters: int) -> Array:
+        return np.zeros((clusters, len(self.rounders), self.size))
+
+
+def _exponent(value: float) -> int:
+    """An e with value ≤ 2**e, and no more than twice too large."""
+    mantissa, exponent = math.frexp(value)
+    return exponent - (mantissa == 0.5)
+
+
+class Statistics(NamedTuple):
+    """Per cluster, the grid's sums and whether a row came or went."""
+
+    sums: Array
+    changed: Array
+
+    def merge(self, other: Statistics) -> Statistics:
+        return Statistics(self.sums + other.sums, self.changed | other.changed)
+
+    @property
+    def is_empty(self) -> Array:
+        empty: Array = self.sums[:, :, -1].sum(axis=1) == 0
+        return empty

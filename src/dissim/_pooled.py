@@ -1,0 +1,34 @@
+"""What the clusterings that pool uncertain objects share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dissim._types import Array
+
+
+def near_origin(mean: Array) -> Array:
+    """A float64 copy of the means, with each feature moved to the origin where that is exact.
+
+    Averages of rows far from the origin would otherwise round away what tells them apart. The
+    difference of two numbers within a factor of two is exact (Sterbenz).
+    """
+    low, high = mean.min(axis=0).astype(np.float64), mean.max(axis=0).astype(np.float64)
+    is_exact = np.where(low > 0, high / 2 <= low, low / 2 >= high)
+    moved: Array = mean - np.where(is_exact, low, 0)
+    return moved
+
+
+def check_no_overflow(mean: Array, trace: Array, verb: str) -> None:
+    """Refuse float64 moments whose squared distances, added up over the rows, might overflow."""
+    with np.errstate(over="ignore"):
+        span = mean.max(initial=0) - mean.min(initial=0)
+        largest = (span**2 * mean.shape[1] + 2 * trace.max()) * len(mean)
+    if not np.isfinite(largest):
+        refuse_overflow(verb, mean.dtype)
+
+
+def refuse_overflow(verb: str, dtype: object) -> None:
+    raise ValueError(
+        f"{verb} met values that overflow {dtype}; divide the features of A by a common scale="
+    )

@@ -1,0 +1,176 @@
+"""`linkage` against SciPy's on the matrix."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracles import HARD_KINDS, TOLERANCE, hard_rows
+from scipy.cluster import hierarchy
+
+import dissim
+from dissim import Directions, Uncertain, _linkage, linkage, pdist
+
+CHAINED = ("complete", "average", "weighted", "ward")
+POOLED = ("average", "ward")
+
+
+def from_scipy(A, method, form=None):
+    if method == "ward" and isinstance(A, Uncertain):
+        form = "root"
+    return hierarchy.linkage(pdist(A, form=form), method)
+
+
+def assert_same_tree(found, wanted, rtol=1e-11):
+    np.testing.assert_array_equal(found[:, [0, 1, 3]], wanted[:, [0, 1, 3]])
+    np.testing.assert_allclose(found[:, 2], wanted[:, 2], rtol=rtol)
+
+
+def assert_greedy(tree, U, method, rtol=1e-10):
+    """Every merge joins a nearest pair, at their distance: right however ties are broken."""
+    assert hierarchy.is_valid_linkage(tree)
+    n = len(U)
+    values = np.full((2 * n - 1, 2 * n - 1), np.inf)
+    values[:n, :n] = dissim.cdist(Uncertain(U.mean.astype(float), trace=U.trace))
+    np.fill_diagonal(values, np.inf)
+    sizes = np.r_[np.ones(n), tree[:, 3]]
+    for new, (x, y, height, size) in enumerate(tree, n):
+        x, y = int(x), int(y)
+        assert values[x, y] == pytest.approx(height**2 if method == "ward" else height, rtol, 0)
+        assert values[x, y] <= values.min() * (1 + rtol)
+        if method == "ward":
+            joined = (sizes + sizes[x]) * values[x] + (sizes + sizes[y]) * values[y]
+            joined = (joined - sizes * values[x, y]) / (sizes + size)
+        else:
+            joined = (sizes[x] * values[x] + sizes[y] * values[y]) / size
+        values[new] = values[:, new] = joined
+        values[[x, y]] = values[:, [x, y]] = np.inf
+
+
+@pytest.fixture
+def always_pooling(monkeypatch):
+    monkeypatch.setattr(_linkage, "_FEW_ROWS", 0)
+
+
+def collections(rng, dtype, n=300):
+    x = rng.standard_normal((n, 6)).astype(dtype)
+    root = rng.standard_normal((6, 6))
+    holes = x.copy()
+    holes[::50] = 0
+    yield Uncertain(x, trace=rng.random(n)), "squared"
+    yield Uncertain(x, trace=rng.random(n)), "root"
+    yield Directions(x, center=True), "sine"
+    yield Directions(x + 1j * x[::-1]), "squared"
+    yield Directions(x, inner=root @ root.T + np.eye(6)), "sine"
+    yield Directions(holes, undefined="orthogonal"), "sine"
+
+
+@pytest.mark.parametrize("method", CHAINED)
+def test_equal_to_scipy(method, dtype, isa, rng):
+    for A, form in collections(rng, dtype):
+        if method != "ward" or form != "squared":
+            found = linkage(A, method, form=form)
+            assert found.dtype == np.float64
+            assert_same_tree(found, from_scipy(A, method, form), 1e-14)
+
+
+@pytest.mark.parametrize("method", CHAINED)
+@given(n=st.integers(2, 120), levels=st.integers(1, 6), seed=st.integers(0, 99))
+def test_ties_are_broken_as_in_scipy(method, n, levels, seed):
+    U = Uncertain(np.random.default_rng(seed).integers(levels, size=(n, 2)))
+    assert_same_tree(linkage(U, method), from_scipy(U, method), 1e-14)
+
+
+@pytest.mark.parametrize("method", CHAINED)
+def test_a_chain_through_every_row(method):
+    U = Uncertain(0.97 ** np.arange(400))
+    assert_same_tree(linkage(U, method), from_scipy(U, method))
+
+
+@pytest.mark.parametrize("method", POOLED)
+@pytest.mark.parametrize(("d", "spread"), [(1, 0), (3, 0.1), (40, 1), (2, 1000)])
+def test_pooled_moments_give_scipys_tree(method, d, spread, rng):
+    U = Uncertain(rng.standard_normal((2200, d)), trace=spread * rng.random(2200))
+    found = linkage(U, method, workers=1)
+    assert_same_tree(found, from_scipy(U, method), 1e-10)
+    assert found.tobytes() == linkage(U, method, workers=3).tobytes()
+
+
+@pytest.mark.usefixtures("always_pooling")
+@pytest.mark.parametrize("method", POOLED)
+@pytest.mark.parametrize("kind", HARD_KINDS)
+def test_pooling_where_products_cancel(method, kind, dtype, isa, rng):
+    U = Uncertain(hard_rows(kind, rng, 100, 20, dtype))
+    assert_greedy(linkage(U, method), U, method)
+
+
+@pytest.mark.usefixtures("always_pooling")
+@pytest.mark.parametrize("method", POOLED)
+@given(
+    n=st.integers(2, 90), levels=st.integers(1, 5), trace=st.floats(0, 2), seed=st.integers(0, 99)
+)
+def test_pooling_among_ties(method, n, levels, trace, seed):
+    U = Uncertain(np.random.default_rng(seed).integers(levels, size=(n, 2)), trace=round(trace, 3))
+    assert_greedy(linkage(U, method), U, method)
+
+
+@pytest.mark.parametrize("method", POOLED)
+def test_pooling_far_from_the_origin(method, rng):
+    U = Uncertain(rng.standard_normal((2100, 2)) + 1e9 * rng.choice([-1, 1], (2100, 1)))
+    assert_same_tree(linkage(U, method), from_scipy(U, method), TOLERANCE[U.dtype])
+
+
+@pytest.mark.parametrize("method", POOLED)
+@pytest.mark.parametrize("kind", ["spread", "identical"])
+def test_pooling_takes_linear_memory(method, kind, rng):
+    n = 12_000
+    U = Uncertain(rng.standard_normal((n, 3)) * (kind == "spread"), trace=0.1)
+    tracemalloc.start()
+    tree = linkage(U, method)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 600 * n + 5e6
+    assert tree[-1, 3] == n
+
+
+def test_scipy_can_cut_and_draw_it(rng):
+    U = Uncertain(np.r_[rng.random(20), 9 + rng.random(10)], var=0.1)
+    tree = linkage(U, "ward")
+    assert sorted(np.bincount(hierarchy.fcluster(tree, 2, "maxclust"))) == [0, 10, 20]
+    assert sorted(hierarchy.dendrogram(tree, no_plot=True)["leaves"]) == list(range(30))
+
+
+@pytest.mark.parametrize("method", ["complete", "ward"])
+def test_progress(method, capsys, rng):
+    linkage(Uncertain(rng.random(2100)), method, progress=True)
+    assert "100/100" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("A", "method", "form", "message"),
+    [
+        (Uncertain([1]), "average", None, "at least two rows, and A has 1"),
+        (Uncertain([]), "single", None, "at least two rows, and A has 0"),
+        (Uncertain([1, 2]), "median", None, "method must be one of 'single'"),
+        (Uncertain([1, 2]), "ward", "squared", 'needs the metric, form="root"'),
+        (Directions(np.eye(2)), "ward", "squared", 'needs the metric, form="sine"'),
+        (Directions(np.eye(2)), "average", "abscos", "is a similarity"),
+        (Uncertain([1e200, 0, -1e200]), "complete", None, "overflow float64"),
+        (Uncertain([1e200, 0, 1, 2]), "ward", None, "overflow float64"),
+        (Uncertain(np.arange(3000) * 1e200), "ward", None, "overflow float64"),
+    ],
+)
+def test_impossible_requests(A, method, form, message):
+    with pytest.raises(ValueError, match=message):
+        linkage(A, method, form=form)
+
+
+def test_a_plain_array_is_refused():
+    with pytest.raises(TypeError, match=r"dissim.linkage\(dissim.Uncertain\(A\)"):
+        linkage(np.eye(3), "ward")
+
+
+def test_a_matrix_that_cannot_fit_is_refused_at_once():
+    with pytest.raises(MemoryError, match=r"complete linkage of 3,000,000 rows needs .* GB.*Ward"):
+        linkage(Uncertain(np.zeros(3_000_000)), "complete")
