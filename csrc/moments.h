@@ -30,7 +30,13 @@ typedef struct {
     int64_t objects, rows, object_stride, row_stride;
     const double *weights; /* objects x rows, or NULL */
     int64_t weight_object_stride, weight_row_stride;
+    bool is_stream; /* long and without gaps, so that it pays to prefetch far ahead */
 } dissim_samples;
+
+/* Objects, rows and features: their numbers, and their strides before and after a copy. */
+typedef struct {
+    int64_t sizes[3], strides[3], steps[3];
+} dissim_box;
 
 /* Row i belongs to record codes[i] - first. Workers that share records each take one part. */
 typedef struct {

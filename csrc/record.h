@@ -129,8 +129,10 @@ INLINE void merge(const dissim_summary *how, record *into, const record *from) {
                 vec gap = v_sub(v_load_upto(light_pivot + k, n), pivot);
                 vec own = v_mul(v_load_upto(light_pivot + width + k, n), v_set(ratio));
                 vec sum = v_fma(gap, v_set(weight * ratio), own);
-                squares = v_fma(v_scaled(how, gap, k, n), v_scaled(how, v_add(sum, own), k, n), squares);
-                v_store_upto(sum_of(into, width) + k, v_add(v_load_upto(heavy_pivot + width + k, n), sum), n);
+                vec both = v_scaled(how, v_add(sum, own), k, n);
+                squares = v_fma(v_scaled(how, gap, k, n), both, squares);
+                sum = v_add(v_load_upto(heavy_pivot + width + k, n), sum);
+                v_store_upto(sum_of(into, width) + k, sum, n);
                 v_store_upto(pivot_of(into) + k, pivot, n);
             }
             moved += v_sum(squares);
@@ -171,7 +173,8 @@ INLINE bool store_trace(const dissim_moments *out, int64_t i, double trace, int6
 }
 
 /* Writes object i's moments; returns whether it has weight and they are finite. */
-INLINE bool finish(const dissim_summary *how, const record *r, const dissim_moments *out, int64_t i) {
+INLINE bool finish(const dissim_summary *how, const record *r, const dissim_moments *out,
+                   int64_t i) {
     int64_t width = how->width;
     const double *pivot = pivot_of(r), *sum = sum_of(r, width);
     double weight = r->weight + r->pending, explained = 0;

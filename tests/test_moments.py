@@ -171,7 +171,7 @@ def test_a_trace_that_overflows_is_refused(route):
         route(np.array([[[0.0], [1.0]], [[1e200], [-1e200]]]))
 
 
-@pytest.mark.parametrize("shape", [(1, 200_000, 3), (300, 50, 40)])
+@pytest.mark.parametrize("shape", [(1, 200_000, 3), (300, 50, 40), (131, 40, 130)])
 def test_the_same_bytes_for_any_workers(route, rng, shape):
     x = rng.standard_normal(shape, np.float32) + 9
     first, *others = (route(x, workers=workers) for workers in (1, 2, 7))

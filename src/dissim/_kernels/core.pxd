@@ -111,6 +111,10 @@ cdef extern from "dissim.h" nogil:
         int64_t objects, rows, object_stride, row_stride
         const double *weights
         int64_t weight_object_stride, weight_row_stride
+        c_bool is_stream
+
+    ctypedef struct dissim_box:
+        int64_t[3] sizes, strides, steps
 
     ctypedef struct dissim_groups:
         const void *codes
@@ -200,6 +204,7 @@ cdef extern from "dissim.h" nogil:
         int64_t normalize(
             const dissim_geometry *, const void *, int64_t, void *, c_bool, c_bool *, double *
         ) nogil
+        void gather(const dissim_box *, const void *, void *) nogil
         int64_t summarise(
             const dissim_summary *, const dissim_samples *, dissim_record *, const dissim_moments *
         ) nogil

@@ -1,13 +1,14 @@
 """Walks samples of any strides in cache order, and feeds them to the moment kernels."""
 
 cimport cython
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport llabs
 from libc.string cimport memset
 
 from dissim._kernels.core cimport (
+    dissim_box,
     dissim_groups,
     dissim_kernels,
     dissim_moments,
@@ -19,7 +20,7 @@ from dissim._kernels.dispatch cimport kernels_for
 
 cdef enum:
     HEAD = 8  # doubles in a dissim_record
-    TILE = 1 << 14  # values in a tile, which stays in the second-level cache
+    TILE = 1 << 15  # values in a tile, which stays in the second-level cache
     LINE = 16  # values that fill a cache line in either dtype
 
 
@@ -29,28 +30,6 @@ cdef struct Source:
     int64_t tile_objects, tile_rows
     bint is_gathered  # whether tiles are copied, to make their features adjacent
     void *buffer
-
-
-cdef void gather(
-    const floating *values, floating *buffer, int64_t[3] sizes, int64_t[3] strides, int64_t[3] steps
-) noexcept nogil:
-    """Copy a box, with the innermost loop along the axis that is densest in memory."""
-    cdef int64_t i, j, k, inner = 2
-    for i in range(2):
-        if sizes[i] > 1 and llabs(strides[i]) < llabs(strides[inner]):
-            inner = i
-    cdef int64_t outer = (inner + 1) % 3, middle = (inner + 2) % 3
-    if llabs(strides[outer]) < llabs(strides[middle]):
-        outer, middle = middle, outer
-    cdef int64_t stride = strides[inner], step = steps[inner]
-    cdef const floating *line
-    cdef floating *target
-    for i in range(sizes[outer]):
-        for j in range(sizes[middle]):
-            line = values + i * strides[outer] + j * strides[middle]
-            target = buffer + i * steps[outer] + j * steps[middle]
-            for k in range(sizes[inner]):
-                target[k * step] = line[k * stride]
 
 
 cdef dissim_samples tile_at(
@@ -68,14 +47,12 @@ cdef dissim_samples tile_at(
         tile.weights += first * tile.weight_object_stride + row * tile.weight_row_stride
     if not source.is_gathered:
         return tile
-    cdef int64_t[3] sizes = [tile.objects, tile.rows, width]
-    cdef int64_t[3] strides = [tile.object_stride, tile.row_stride, source.feature_stride]
-    cdef int64_t[3] steps = [padded(tile.rows * width), width, 1]
-    if source.itemsize == 4:
-        gather(<const float *>tile.values, <float *>source.buffer, sizes, strides, steps)
-    else:
-        gather(<const double *>tile.values, <double *>source.buffer, sizes, strides, steps)
-    tile.values, tile.object_stride, tile.row_stride = source.buffer, steps[0], width
+    cdef dissim_box box
+    box.sizes = [tile.objects, tile.rows, width]
+    box.strides = [tile.object_stride, tile.row_stride, source.feature_stride]
+    box.steps = [padded(tile.rows * padded(width)), padded(width), 1]
+    kernels_for(source.itemsize).gather(&box, tile.values, source.buffer)
+    tile.values, tile.object_stride, tile.row_stride = source.buffer, box.steps[0], box.steps[1]
     return tile
 
 
@@ -103,15 +80,14 @@ cdef void choose_tiles(Source *source, int64_t width) noexcept:
         llabs(samples.row_stride), llabs(source.feature_stride) * source.is_gathered
     ):
         # Neighbouring objects share cache lines, so they advance together, a few rows at a time.
-        source.is_gathered |= width < LINE and rows > LINE
-        source.tile_objects = min(max(TILE // LINE // wide, 4 * LINE), samples.objects)
-        source.tile_objects = min(source.tile_objects, max(16 * TILE // wide, 1))
+        source.is_gathered |= width < LINE // 2 and rows > LINE
+        source.tile_objects = min(samples.objects, 4 * LINE, max(8 * TILE // wide, 1))
         source.tile_rows = min(max(TILE // source.tile_objects // wide, 4), rows)
         if not source.is_gathered:
-            source.tile_rows = min(LINE, rows)
+            source.tile_rows = min(2 * LINE, rows)
     elif source.is_gathered:
-        source.tile_rows = min(max(TILE // 4 // wide, min(2 * LINE, 16 * TILE // wide), 1), rows)
-        source.tile_objects = max(TILE // 4 // wide // rows, 1)
+        source.tile_rows = min(max(TILE // 8 // wide, min(4 * LINE, 4 * TILE // wide), 1), rows)
+        source.tile_objects = max(TILE // 8 // wide // rows, 1)
 
 
 @cython.final
@@ -140,13 +116,14 @@ cdef class Reader:
             source.samples.weight_object_stride = weights.strides[0] // 8
             source.samples.weight_row_stride = weights.strides[1] // 8
         choose_tiles(source, width)
+        source.samples.is_stream = values.size >= 2 * TILE and values.flags.c_contiguous
         self.how, self.kernels = owner.how, kernels_for(source.itemsize)
         self.record_size = owner.record_size
         cdef int64_t records = 1 + keeps_records * (source.tile_objects if self.is_cut() else 1)
-        cdef int64_t room = source.is_gathered * source.tile_objects * (
-            source.tile_rows * width + LINE
+        cdef int64_t room = source.is_gathered * source.tile_objects * padded(
+            source.tile_rows * padded(width)
         )
-        self.how.spare = <dissim_record *>PyMem_Calloc(records * self.record_size + room, 8)
+        self.how.spare = <dissim_record *>PyMem_Malloc((records * self.record_size + room) * 8)
         if self.how.spare == NULL:
             raise MemoryError("cannot allocate working memory for the samples")
         self.scratch = <dissim_record *>(<double *>self.how.spare + self.record_size)
@@ -298,6 +275,7 @@ cdef class Summariser:
         cdef dissim_samples tile
         cdef int64_t row = 0
         cdef bint fits = True
+        reader.source.samples.is_stream &= parts == 1
         if (1, len(codes)) != values.shape[:2]:
             raise ValueError("every row must have one code")
         with nogil:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -39,6 +39,7 @@ class Numbering(abc.ABC):
     """Row i of a batch belongs to record `codes[i] - first`, of `len(self)` so far."""
 
     first = 0
+    is_sorted = False  # whether the codes are expected never to fall
 
     @abc.abstractmethod
     def __len__(self) -> int: ...
@@ -55,20 +56,8 @@ class Numbering(abc.ABC):
 class Range(Numbering):
     """Integers or dates that are expected to lie close together are their own codes."""
 
-    def __init__(self, keys: Array, first: int, count: int) -> None:
-        self._keys, self.first, self._count = keys, first, count
-
-    @classmethod
-    def guess(cls, keys: Keys, most: int) -> Range | None:
-        """A range of at most `most` codes that probably holds every key, from a few of them."""
-        if not (isinstance(keys, np.ndarray) and keys.dtype.kind in "iuMm" and len(keys)):
-            return None
-        ends = keys[:: len(keys) // _GLIMPSE + 1], keys[-1:]
-        glimpse = np.concatenate(ends).astype(np.int64)
-        low, high = int(glimpse.min()), int(glimpse.max())
-        margin = (high - low) // 32 + 4 if len(keys) >= _GLIMPSE else 0
-        count = high - low + 1 + 2 * margin
-        return cls(keys, low - margin, count) if count <= most and abs(low) < 1 << 62 else None
+    def __init__(self, keys: Array, first: int, count: int, is_sorted: bool) -> None:
+        self._keys, self.first, self._count, self.is_sorted = keys, first, count, is_sorted
 
     def __len__(self) -> int:
         return self._count
@@ -164,13 +153,22 @@ class Objects(Numbering):
         return as_label_array(list(self._known))
 
 
-def number(keys: Keys) -> Numbering:
-    """A numbering that works whatever the keys' values."""
-    if isinstance(keys, np.ndarray):
-        kind, size = keys.dtype.kind, keys.itemsize
-        if size and (kind in "biuMmSU" or (kind == "f" and size <= 8)):
-            return Hashed(keys)
-    return Objects(keys)
+def numberings(keys: Keys, longest_range: int) -> Iterator[Numbering]:
+    """Numberings to try, fastest first. Guesses come from a few keys; the last cannot be wrong."""
+    kind, size = (keys.dtype.kind, keys.itemsize) if isinstance(keys, np.ndarray) else ("O", 0)
+    if not (size and (kind in "biuMmSU" or (kind == "f" and size <= 8))):
+        yield Objects(keys)
+        return
+    keys = np.asarray(keys)
+    if kind in "iuMm" and len(keys):
+        glimpse = np.concatenate([keys[:: len(keys) // _GLIMPSE + 1], keys[-1:]]).astype(np.int64)
+        low, high, is_partial = int(glimpse.min()), int(glimpse.max()), len(keys) >= _GLIMPSE
+        if high - low < longest_range and abs(low) < 1 << 62:
+            if is_partial and (np.diff(glimpse) >= 0).all():
+                yield Range(keys, low, high - low + 1, is_sorted=True)
+            margin = ((high - low) // 32 + 4) * is_partial
+            yield Range(keys, low - margin, high - low + 1 + 2 * margin, is_sorted=False)
+    yield Hashed(keys)
 
 
 def as_label_array(labels: list[Any]) -> Array:

@@ -60,6 +60,8 @@ def from_list(
         item if type(item) is np.ndarray and item.dtype.kind in "biuf" else _item(item, i)
         for i, item in enumerate(samples.values() if is_named else samples)
     ]
+    if has_axes:
+        items = [_with_flat_features(item) if item.ndim > 2 else item for item in items]
     shapes = {item.shape[1:] if item.ndim else None for item in items}
     if shapes == {()} and not (has_axes or is_named) and len(set(map(len, items))) == 1:
         _refuse_matrix((len(items), len(items[0])))
@@ -77,6 +79,10 @@ def from_list(
 def _item(item: Any, position: int) -> Array:
     values, mask = _gate.as_numbers_and_mask(item, f"samples[{position}]")
     return values if mask is None else np.ma.MaskedArray(values, mask)
+
+
+def _with_flat_features(item: Array) -> Array:
+    return item.reshape(len(item), math.prod(item.shape[1:]))
 
 
 def _with_common_features(items: list[Array]) -> list[Array]:
@@ -100,7 +106,7 @@ def _with_common_features(items: list[Array]) -> list[Array]:
 
 def _list_weights(weights: Any, lengths: list[int]) -> list[Array]:
     is_nested = isinstance(weights, list | tuple) or getattr(weights, "dtype", None) == "O"
-    if not (is_nested and any(np.ndim(each) for each in weights[: len(lengths)])):
+    if not (is_nested and any(map(np.ndim, weights))):
         weights = _gate.as_numbers(weights, "weights")
         if weights.shape == (sum(lengths),):
             return np.split(weights, np.cumsum(lengths)[:-1])
@@ -111,10 +117,13 @@ def _list_weights(weights: Any, lengths: list[int]) -> list[Array]:
             f"weights must have one vector for each of the {len(lengths)} objects, "
             f"not {len(weights)}"
         )
-    return [
-        _weights_for(weights[i % len(weights)], (length,), (), (0,), f"samples[{i}]")
-        for i, length in enumerate(lengths)
-    ]
+    return [_vector(weights[i % len(weights)], length, i) for i, length in enumerate(lengths)]
+
+
+def _vector(weights: Any, length: int, position: int) -> Array:
+    if type(weights) is np.ndarray and weights.shape == (length,):
+        return _gate.as_numbers(weights, "weights")
+    return _weights_for(weights, (length, 1), (), (0,), f"samples[{position}]")
 
 
 def _choose_axes(

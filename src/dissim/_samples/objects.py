@@ -1,6 +1,6 @@
 """Moments of objects whose samples lie together: in one array, or in an array each.
 
-Where an object is cut depends on the data's shape alone, so the workers cannot change a result.
+Where the work is cut depends on the data's shape alone, so the workers cannot change a result.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from dissim._types import Array
 Task = Callable[[], None]
 
 # Values in a task: enough to pay for a thread's attention, few enough to answer Ctrl-C.
-_SMALLEST_TASK, _LARGEST_TASK = 1 << 18, 1 << 23
+_SMALLEST_TASK, _LARGEST_TASK = 1 << 18, 1 << 22
 _FEWEST_ROWS = 32  # in a part of an object, which must pay for merging its record
 _SMALL_ARRAY = 1 << 13  # values; smaller arrays of a list are joined before they are read
 
@@ -33,7 +33,7 @@ def summarise_array(
     if size <= PIECE and not progress:
         _summarise(source, summariser, output, 0)
     else:
-        _run(_tasks(source, summariser, output, 0, size, count), count, progress)
+        _run(_tasks(source, summariser, output, 0, size), count, progress)
 
 
 def summarise_list(
@@ -76,7 +76,7 @@ def summarise_list(
         elif sizes[start] <= PIECE:
             tasks.append(functools.partial(_summarise, source_of(start), summariser, output, start))
         else:
-            tasks += _tasks(source_of(start), summariser, output, start, total, count)
+            tasks += _tasks(source_of(start), summariser, output, start, total)
     _run(tasks, count, progress)
 
 
@@ -85,7 +85,7 @@ def _run(tasks: list[Task], workers: int, progress: bool) -> None:
 
 
 def _tasks(
-    source: Source, summariser: Summariser, output: Output, start: int, total: int, workers: int
+    source: Source, summariser: Summariser, output: Output, start: int, total: int
 ) -> list[Task]:
     """The work of writing the source's objects from row `start` on, in a job of `total` values."""
     objects, rows, width = source.shape
@@ -93,7 +93,7 @@ def _tasks(
     # Objects that share cache lines are read together.
     band = min(objects, max(64, 1024 // width)) if source.is_interleaved() else 1
     band = max(min(band, PIECE // width), 1)
-    stripe = _task_size(total // 64)
+    stripe = min(max(total // 16, _SMALLEST_TASK), _LARGEST_TASK)
 
     def whole(box: Box) -> None:
         _summarise(source[box.slices], summariser, output, start + box.flat.start)
@@ -108,8 +108,8 @@ def _tasks(
         if failed >= 0:
             _refuse(source[box.slices].only(failed), summariser, output, first + failed)
 
-    if band * rows * width <= (stripe if is_readable else PIECE):
-        size = _task_size(total // (8 * workers)) if is_readable else PIECE
+    size = stripe if is_readable else PIECE
+    if band * rows * width <= size:
         together = max(size // max(rows * width, 1), band)
         return [functools.partial(whole, box) for box in boxes(source.object_shape, together)]
     stripes = boxes(source.sample_shape, max(stripe // (band * width), _FEWEST_ROWS))
@@ -118,10 +118,6 @@ def _tasks(
         joined = Total(summariser, len(stripes))
         tasks += [functools.partial(partly, box, each, i, joined) for i, each in enumerate(stripes)]
     return tasks
-
-
-def _task_size(wanted: int) -> int:
-    return min(max(wanted, _SMALLEST_TASK), _LARGEST_TASK)
 
 
 def _summarise(source: Source, summariser: Summariser, output: Output, start: int) -> None:

@@ -2,11 +2,13 @@
 
 Workers share a batch of rows in two ways. Stripes of rows each fill a table of their own, and how
 many there are depends on the data alone. Any workers left over split a table's records between
-them, which changes no arithmetic.
+them, which changes no arithmetic. Rows sorted by group need only the one table.
 """
 
 from __future__ import annotations
 
+import bisect
+import contextlib
 import functools
 import math
 from typing import Any
@@ -25,10 +27,11 @@ _BATCH_VALUES, _BATCH_ROWS, _CODED_ROWS = 1 << 26, 1 << 23, 1 << 21
 _SMALLEST_TASK = 1 << 17  # values
 _ROWS_PER_RECORD = 40  # in a stripe, to pay for clearing and merging its table
 _MOST_STRIPES = 64
+_RANGE_BYTES = 1 << 25  # of records for a range of integers, most of which may be no group
 
 
-class _OutsideRange(Exception):
-    """A group lay outside the range that was guessed."""
+class _WrongGuess(Exception):
+    """A group lay outside the range, or broke the order, that was guessed."""
 
 
 def summarise_table(
@@ -38,14 +41,12 @@ def summarise_table(
     rows = source.shape[1]
     keys = _groups.as_keys(groups, rows)
     count = _pool.worker_count(workers, rows * (summariser.width + 2) / _SMALLEST_TASK)
+    longest_range = min(rows // 2 + 64, _RANGE_BYTES // (8 * summariser.record_size))
     # An empty record in a range means "no such group", so a range cannot show an omitted one.
-    guess = None if summariser.omit_nan else _groups.Range.guess(keys, rows // 2 + 64)
-    numbering = _groups.number(keys) if guess is None else guess
-    try:
-        records = _add_batches(source, numbering, summariser, count, progress)
-    except _OutsideRange:
-        numbering = _groups.number(keys)
-        records = _add_batches(source, numbering, summariser, count, progress)
+    for numbering in _groups.numberings(keys, 0 if summariser.omit_nan else longest_range):
+        with contextlib.suppress(_WrongGuess):
+            records = _add_batches(source, numbering, summariser, count, progress)
+            break
     labels = numbering.labels()
     if isinstance(numbering, _groups.Range):
         used = np.flatnonzero(records[:, COUNT])
@@ -106,7 +107,8 @@ def _add_batches(
             codes = numbering.codes(batch, workers)
             records = with_room(records, len(numbering))
             table = records[: len(numbering)]
-            _add_batch(source[(batch,)], codes, numbering.first, table, summariser, workers)
+            add = _add_sorted_batch if numbering.is_sorted else _add_batch
+            add(source[(batch,)], codes, numbering.first, table, summariser, workers)
             advance()
     return records
 
@@ -118,17 +120,12 @@ def _add_batch(
     worth = min(rows // (len(records) * _ROWS_PER_RECORD), rows * (width + 2) // _SMALLEST_TASK)
     stripes = _pool.spans(rows, math.ceil(rows / _power_of_two(min(worth, _MOST_STRIPES))))
     parts = _power_of_two(min(2 * math.ceil(workers / len(stripes)) - 1, len(records) // 8))
-    is_readable = source.is_readable() and np.may_share_memory(_as_codes(codes[:2]), codes)
     total = Total(summariser, len(stripes))
 
     def add(position: int, table: Array | None, part: int) -> None:
         if table is None:
             table = new_records(summariser, len(records))
-        stripe = stripes[position]
-        for span, piece in source[(stripe,)].pieces(_BATCH_VALUES if is_readable else PIECE):
-            numbers = _as_codes(codes[stripe][span])
-            if not summariser.add_groups(*piece.arrays(), numbers, first, table, part, parts):
-                raise _OutsideRange
+        _add_rows(source, codes, stripes[position], first, table, summariser, part, parts)
         if parts == 1:
             total.add(position, table)
 
@@ -145,11 +142,56 @@ def _add_batch(
             summariser.merge(records, table)
 
 
+def _add_sorted_batch(
+    source: Source, codes: Array, first: int, records: Array, summariser: Summariser, workers: int
+) -> None:
+    """Stripes share the table, as each has groups of its own, but for the one that it starts in."""
+    _, rows, width = source.shape
+    count = min(rows * (width + 2) // (16 * _SMALLEST_TASK), _MOST_STRIPES)
+    stripes = _pool.spans(rows, math.ceil(rows / _power_of_two(count)))
+    edges = [*(stripe.start for stripe in stripes), rows - 1]
+    slots = [code - first for code in _as_codes(codes[edges]).tolist()]
+    if slots != sorted(slots) or slots[0] < 0 or slots[-1] >= len(records):
+        raise _WrongGuess
+    heads = new_records(summariser, len(stripes))
+
+    def add(i: int) -> None:
+        start, stop, low, high = stripes[i].start, stripes[i].stop, slots[i], slots[i + 1]
+        middle = bisect.bisect_right(codes, codes[start], start, stop)
+        head, own = heads[i : i + 1], records[low + 1 : high + 1]
+        _add_rows(source, codes, slice(start, middle), first + low, head, summariser)
+        _add_rows(source, codes, slice(middle, stop), first + low + 1, own, summariser)
+
+    _pool.run(add, range(len(stripes)), workers)
+    for i, slot in enumerate(slots[:-1]):
+        summariser.merge(records[slot : slot + 1], heads[i : i + 1])
+
+
+def _add_rows(
+    source: Source,
+    codes: Array,
+    rows: slice,
+    first: int,
+    records: Array,
+    summariser: Summariser,
+    part: int = 0,
+    parts: int = 1,
+) -> None:
+    is_readable = source.is_readable() and np.may_share_memory(_as_codes(codes[:2]), codes)
+    size = _BATCH_VALUES if is_readable else PIECE
+    for span in _pool.spans(rows.stop - rows.start, max(size // (source.shape[2] or 1), 1)):
+        piece = slice(rows.start + span.start, rows.start + span.stop)
+        arrays, numbers = source[(piece,)].arrays(), _as_codes(codes[piece])
+        if not summariser.add_groups(*arrays, numbers, first, records, part, parts):
+            raise _WrongGuess
+
+
 def _as_codes(codes: Array) -> Array:
     """The same integers as adjacent int32 or int64, in the same memory if they are."""
     if codes.itemsize == 8 and codes.dtype.isnative:
         codes = codes.view(np.int64)
-    return np.require(codes, np.int32 if codes.dtype == np.int32 else np.int64, ["C", "A"])
+    codes = np.ascontiguousarray(codes, np.int32 if codes.dtype == np.int32 else np.int64)
+    return codes if codes.flags.aligned else codes.copy()
 
 
 def _power_of_two(most: int) -> int:

@@ -1,0 +1,148 @@
+/* Adds the rows of a table to the records of their groups. */
+#include "strip.h"
+
+#define LONG_RUN 16  /* rows of one group that are worth summing in registers */
+#define CHUNK 512    /* rows whose groups are looked up together */
+#define LOOKAHEAD 12 /* rows from a record's prefetch to its use */
+
+#ifdef __GNUC__
+#define VECTORISE _Pragma("GCC unroll 1") /* unrolled first, a short loop would stay scalar */
+#else
+#define VECTORISE
+#endif
+
+INLINE void add_row(const dissim_summary *how, record *r, const sample *x, double weight,
+                    int64_t width, bool is_plain) {
+    double share = weight / r->unit, pending = r->pending + share, squares = 0;
+    if (!(weight >= 0 && pending <= MOST_PENDING)) {
+        add_unusual(how, r, x, weight);
+        return;
+    }
+    double *restrict pivot = pivot_of(r), *restrict sum = sum_of(r, width);
+    int64_t k = 0;
+    if (width >= LANES) {
+        vec total = v_zero();
+        for (; k + LANES <= width; k += LANES) {
+            vec gap = v_sub(v_samples(x + k, LANES), v_load(pivot + k));
+            vec shared = v_mul(gap, v_set(share));
+            v_store(sum + k, v_add(v_load(sum + k), shared));
+            if (!is_plain) gap = v_scaled(how, gap, k, LANES), shared = v_mul(gap, v_set(share));
+            total = v_fma(shared, gap, total);
+        }
+        squares = v_sum(total);
+    }
+    for (; k < width; k++) {
+        double gap = x[k] - pivot[k];
+        sum[k] += gap * share;
+        if (!is_plain && how->factors) gap *= how->factors[k];
+        squares += gap * share * gap;
+    }
+    r->pending = pending, r->squares += squares;
+    if ((int64_t)++r->count % PERIOD == 0) settle_record(how, r);
+}
+
+/* The rows of a chunk that this worker adds, and their records. */
+typedef struct {
+    int count;
+    int rows[CHUNK + LOOKAHEAD];
+    record *records[CHUNK + LOOKAHEAD];
+} worklist;
+
+INLINE void add_listed(const dissim_summary *how, run rows, const worklist *list, int64_t width,
+                       bool is_plain) {
+    /* Beyond the first lines of a wide row or record, the CPU sees the pattern by itself. */
+    int64_t last = smaller(record_bytes(width), 18 * CACHE_LINE) - 1;
+    for (int j = -LOOKAHEAD; j < list->count; j++) {
+        const sample *later = rows.x + list->rows[j + LOOKAHEAD] * rows.stride;
+        if (width > 4)
+            for (int64_t k = 0; k < smaller(width, 8 * LINE_SAMPLES); k += LINE_SAMPLES)
+                prefetch(later + k);
+        for (int64_t at = offsetof(record, count); at < last; at += CACHE_LINE)
+            prefetch_at(list->records[j + LOOKAHEAD], at);
+        prefetch_at(list->records[j + LOOKAHEAD], last);
+        if (j < 0) continue;
+        const sample *x = rows.x + list->rows[j] * rows.stride;
+        if (!is_plain && how->omit_nan && first_nan(x, width) < width) continue;
+        double weight = is_plain ? 1 : weight_of(rows, list->rows[j]);
+        add_row(how, list->records[j], x, weight, width, is_plain);
+    }
+}
+
+NOINLINE void add_scattered(const dissim_summary *how, run rows, const worklist *list) {
+    if (rows.weights || how->factors || how->omit_nan) {
+        add_listed(how, rows, list, how->width, false);
+        return;
+    }
+    switch (how->width) {
+    case 1: add_listed(how, rows, list, 1, true); break;
+    case 2: add_listed(how, rows, list, 2, true); break;
+    case 3: add_listed(how, rows, list, 3, true); break;
+    case 4: add_listed(how, rows, list, 4, true); break;
+    case 8: add_listed(how, rows, list, 8, true); break;
+    default: add_listed(how, rows, list, how->width, true);
+    }
+}
+
+/* Parts take turns at eight records each, which is a whole number of cache lines. */
+INLINE bool is_mine(const dissim_groups *groups, int64_t slot) {
+    return (slot >> 3 & (groups->parts - 1)) == groups->part;
+}
+
+INLINE int64_t code_at(const dissim_groups *groups, int64_t i, bool is_narrow) {
+    return is_narrow ? ((const int32_t *)groups->codes)[i] : ((const int64_t *)groups->codes)[i];
+}
+
+/* How many of the rows from `start` to `stop` are in the first one's group, without a break. */
+INLINE int64_t run_length(const dissim_groups *groups, int64_t start, int64_t stop,
+                          bool is_narrow) {
+    int64_t code = code_at(groups, start, is_narrow), i = start;
+    for (; i + LONG_RUN <= stop; i += LONG_RUN) {
+        uint64_t wide = 0;
+        uint32_t narrow = 0;
+        const char *codes = (const char *)groups->codes + i * (is_narrow ? 4 : 8);
+        prefetch_stream(codes);
+        if (!is_narrow) prefetch_stream(codes + CACHE_LINE);
+        VECTORISE for (int j = 0; j < LONG_RUN; j++)
+            if (is_narrow) narrow |= (uint32_t)(code_at(groups, i + j, true) ^ code);
+            else wide |= code_at(groups, i + j, false) ^ code;
+        if (wide | narrow) break;
+    }
+    while (i < stop && code_at(groups, i, is_narrow) == code) i++;
+    return i - start;
+}
+
+INLINE bool add_groups(const dissim_summary *how, run all, const dissim_groups groups,
+                       record *records, bool is_narrow) {
+    int64_t width = how->width;
+    worklist list;
+    for (int64_t start = 0, count; start < all.rows; start += count) {
+        count = run_length(&groups, start, smaller(all.rows, start + 16 * PERIOD), is_narrow);
+        bool is_run = count >= LONG_RUN || width > PANEL;
+        if (!is_run) count = smaller(CHUNK, all.rows - start);
+        int mine = 0;
+        for (int i = 0; i < (is_run ? 1 : count); i++) {
+            uint64_t slot = (uint64_t)code_at(&groups, start + i, is_narrow) - groups.first;
+            if (slot >= (uint64_t)groups.records) return false;
+            list.rows[mine] = i, list.records[mine] = record_at(records, slot, width);
+            mine += is_mine(&groups, slot);
+        }
+        if (is_run) {
+            if (mine) add_run(how, list.records[0], part_of(all, start, count));
+            continue;
+        }
+        for (int64_t at = 0; at < CHUNK * (is_narrow ? 4 : 8); at += CACHE_LINE)
+            prefetch_at(groups.codes, (start + count) * (is_narrow ? 4 : 8) + at);
+        list.count = mine;
+        for (int j = mine; j < mine + LOOKAHEAD; j++) list.rows[j] = 0, list.records[j] = records;
+        add_scattered(how, part_of(all, start, count), &list);
+    }
+    return true;
+}
+
+/* Adds the first object's rows to their groups' records. A record sees the same operations however
+ * the groups are split into parts. Returns false, part way through, if a code has no record. */
+bool KERNEL(add_groups)(const dissim_summary *how, const dissim_samples *samples,
+                        const dissim_groups *groups, record *records) {
+    return groups->is_narrow ? add_groups(how, run_of(samples, 0), *groups, records, true)
+                             : add_groups(how, run_of(samples, 0), *groups, records, false);
+}
