@@ -3,6 +3,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from dissim._kernels import dispatch
+from dissim._kernels.screen import orthonormalize
+from dissim._search import base, projection
+from dissim._search.scan import Scan
+from dissim._search.tree import Tree
 
 settings.register_profile(
     "quick",
@@ -32,3 +36,25 @@ def dtype(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(20021212)
+
+
+@pytest.fixture(params=["exhaustive", "tree", "scan", "projected"])
+def route(request, monkeypatch):
+    """Forces a route, wherever it can apply. Any basis must do for a projection."""
+
+    def choose(collection, queries, wanted, workers):
+        if not len(collection):
+            return None
+        if request.param == "tree" and collection._is_euclidean and collection.shape[1] <= 32:
+            return Tree(collection, workers)
+        return None if request.param == "exhaustive" else Scan(collection, queries, wanted, workers)
+
+    def basis_for(collection, *_):
+        rows = np.nan_to_num(collection._values[:5].astype(np.float64))
+        rows /= abs(rows).max(axis=1, keepdims=True) + 1e-300
+        orthonormalize(rows)
+        return rows.astype(np.float32)
+
+    monkeypatch.setattr(base, "_route", choose)
+    if request.param == "projected":
+        monkeypatch.setattr(projection, "basis_for", basis_for)

@@ -1,6 +1,7 @@
 """Searches done the slow way: every pair through `paired`, then a stable sort."""
 
 import numpy as np
+from oracles import HARD_KINDS, hard_rows
 
 from dissim import knn, paired, within
 
@@ -51,3 +52,18 @@ def check_searches(A, form, rng):
     limit = {"min_cos" if form in SIMILARITIES else "radius": threshold}
     assert_within(within(A, form=form, **limit), matrix, form, threshold, np.arange(count))
     assert_within(within(A[:part], A, form=form, **limit), matrix[:part], form, threshold)
+
+
+KINDS = (*HARD_KINDS, "grid", "huge", "tiny")
+
+
+def rows_of(kind, rng, count, features, dtype):
+    if kind == "grid":
+        return rng.integers(-1, 2, (count, features)).astype(dtype)
+    if kind in ("huge", "tiny"):  # some squares overflow, or underflow
+        limits = np.finfo(dtype)
+        size = np.sqrt(limits.max if kind == "huge" else limits.tiny)
+        rows = hard_rows("isotropic", rng, count, features, dtype)
+        rows[::2] *= (size * 10 ** rng.uniform(-4, 1, (count, 1)))[::2].astype(limits.dtype)
+        return rows
+    return hard_rows(kind, rng, count, features, dtype)

@@ -9,52 +9,16 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import DIRECTION_FORMS, HARD_KINDS, hard_rows
+from oracles import DIRECTION_FORMS, hard_rows
 from scipy.sparse.csgraph import connected_components
-from search_oracle import assert_knn, assert_within, check_searches, paired_matrix
+from search_oracle import KINDS, assert_knn, assert_within, check_searches, paired_matrix, rows_of
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import NearestNeighbors
 
 from dissim import Directions, Index, Uncertain, _memory, knn, paired, within, within_blocks
-from dissim._kernels.screen import orthonormalize
-from dissim._search import base, projection, threshold
+from dissim._search import base, threshold
 from dissim._search.scan import Scan
 from dissim._search.tree import Tree
-
-KINDS = (*HARD_KINDS, "grid", "huge", "tiny")
-
-
-@pytest.fixture(params=["exhaustive", "tree", "scan", "projected"])
-def route(request, monkeypatch):
-    """Forces a route, wherever it can apply. Any basis must do for a projection."""
-
-    def choose(collection, queries, wanted, workers):
-        if request.param == "tree" and collection._is_euclidean and collection.shape[1] <= 32:
-            return Tree(collection, workers)
-        return None if request.param == "exhaustive" else Scan(collection, queries, wanted, workers)
-
-    def basis_for(collection, *_):
-        rows = np.nan_to_num(collection._values[:5].astype(np.float64))
-        rows /= abs(rows).max(axis=1, keepdims=True) + 1e-300
-        orthonormalize(rows)
-        return rows.astype(np.float32)
-
-    monkeypatch.setattr(base, "_route", choose)
-    if request.param == "projected":
-        monkeypatch.setattr(projection, "basis_for", basis_for)
-
-
-def rows_of(kind, rng, count, features, dtype):
-    if kind == "grid":
-        return rng.integers(-1, 2, (count, features)).astype(dtype)
-    if kind in ("huge", "tiny"):  # some squares overflow, or underflow
-        limits = np.finfo(dtype)
-        size = np.sqrt(limits.max if kind == "huge" else limits.tiny)
-        rows = hard_rows("isotropic", rng, count, features, dtype)
-        rows[::2] *= (size * 10 ** rng.uniform(-4, 1, (count, 1)))[::2].astype(limits.dtype)
-        return rows
-    return hard_rows(kind, rng, count, features, dtype)
-
 
 sizes = {
     "kind": st.sampled_from(KINDS),

@@ -12,7 +12,9 @@ import importlib
 from types import ModuleType
 
 from dissim._accumulator import Accumulator
+from dissim._canopies import Canopies, canopies
 from dissim._config import show_config
+from dissim._density import dbscan, outliers
 from dissim._directions import Directions
 from dissim._kmeans import KMeansResult, kmeans
 from dissim._linkage import linkage
@@ -24,15 +26,19 @@ from dissim._uncertain import Uncertain
 
 __all__ = [
     "Accumulator",
+    "Canopies",
     "Directions",
     "Index",
     "KMeansResult",
     "Uncertain",
     "blocks",
+    "canopies",
     "cdist",
+    "dbscan",
     "kmeans",
     "knn",
     "linkage",
+    "outliers",
     "paired",
     "pdist",
     "show_config",

@@ -29,6 +29,11 @@ class Base:
         self.collection = collection
         self.route = _route(collection, queries, request, workers)
 
+    @property
+    def pivots(self) -> int:
+        """How many directions each row is projected on."""
+        return self.route.pivots if isinstance(self.route, Scan) else 0
+
     def meets_pairs_once(self, goal: str) -> bool:
         """Whether a self-join with this goal should serve both rows of a pair at once.
 

@@ -31,7 +31,7 @@ class Scan:
         placement = _placement(base)
         basis = projection.basis_for(base, queries, request, placement, workers)
         self._frame = Frame(base._rows, *placement, basis)
-        self._features = base._rows.shape[1] if basis is None else len(basis)
+        self.pivots = 0 if basis is None else len(basis)
         self._is_centred = placement.centre is not None
         self._sketch = self._sketch_of(base, False, workers)
 
@@ -56,7 +56,11 @@ class Scan:
 
         most_rows = max(6, min(_LARGEST_BATCH, _BATCH_BYTES // (2 * collector.width)))
         return block_job(
-            search, collector, projection.screen_cycles(self._features), most_rows, workers
+            search,
+            collector,
+            projection.screen_cycles(self.pivots or collector.width),
+            most_rows,
+            workers,
         )
 
 

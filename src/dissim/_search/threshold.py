@@ -45,6 +45,7 @@ class Join:
         self._is_self = queries is None
         self._queries = base.collection if queries is None else queries
         self._entry_bytes = self._queries._values.itemsize + 4
+        self.verified = 0  # how many pairs have been through the pair kernel
 
     def part(self, rows: Array) -> Join:
         """The same search for some of the queries."""
@@ -71,7 +72,14 @@ class Join:
 
     def run(self, goal: str, progress: bool, **arrays: Any) -> None:
         collector = self.collector(goal, **arrays)
-        self._base.job(self._queries, collector, self._workers).run(collector, progress)
+        self._run(self._base.job(self._queries, collector, self._workers), collector, progress)
+
+    def _run(
+        self, job: Job, collector: Collector, progress: bool, room: int = 0
+    ) -> list[Collector]:
+        forks = job.run(collector, progress, room)
+        self.verified += sum(fork.tally[2] for fork in forks)
+        return forks
 
     def counts(self, enough: int | None = None, progress: bool = False) -> Array:
         """How many pairs each query has; counting may stop at `enough`."""
@@ -98,7 +106,7 @@ class Join:
         job = self._base.job(self._queries, counting, self._workers)
         inputs = self._base.collection._values.nbytes
         room = min(max(_LEAST_ROOM, inputs), 16 * rows * cols * job.workers)
-        keepers = self._watched(job).run(counting, progress, room)
+        keepers = self._run(self._watched(job), counting, progress, room)
         if any(keeper.has_overflowed for keeper in keepers):
             keepers.clear()
             return self._filled(counts, job, None, progress)
@@ -128,7 +136,9 @@ class Join:
         counts[:] = starts[:-1]
         filling = self.collector("fill", keys=values, indices=columns, counts=counts)
         if keepers is None:
-            (job or self._base.job(self._queries, filling, self._workers)).run(filling, progress)
+            self._run(
+                job or self._base.job(self._queries, filling, self._workers), filling, progress
+            )
         else:
             _pool.run(filling.absorb, keepers, len(keepers) if total > _WINDOW else 1)
         sort_rows(filling, starts, total, longest, self._workers)

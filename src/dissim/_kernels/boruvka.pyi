@@ -1,0 +1,6 @@
+from dissim._types import Array
+
+def choose_edges(
+    values: Array, neighbours: Array, roots: Array, cursors: Array, bests: Array, choosers: Array
+) -> None: ...
+def join(first: Array, second: Array, roots: Array, taken: Array) -> None: ...

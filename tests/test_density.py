@@ -1,0 +1,170 @@
+"""`dbscan`, `outliers`, `canopies` and the spanning tree, against the full matrix."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.cluster import hierarchy
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import squareform
+from search_oracle import KINDS, SIMILARITIES, paired_matrix, ranking, rows_of
+from sklearn.cluster import DBSCAN
+from sklearn.datasets import make_blobs
+
+from dissim import Directions, Uncertain, canopies, dbscan, outliers
+from dissim._spanning import spanning_tree
+
+few = settings(max_examples=15)
+
+
+@st.composite
+def cases(draw, forms=("squared", "root", "sine", "cos", "abscos")):
+    """A collection, a form, its matrix, and a generator."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    count, features = draw(st.integers(12, 200)), draw(st.sampled_from([2, 3, 9, 40]))
+    dtype, form = draw(st.sampled_from([np.float32, np.float64])), draw(st.sampled_from(forms))
+    rows = rows_of(draw(st.sampled_from(KINDS)), rng, count, features, dtype)
+    if form in ("squared", "root"):
+        A = Uncertain(rows, trace=draw(st.sampled_from([0, 0.1])) * rng.integers(3, size=count))
+    else:
+        if form != "cos" and draw(st.booleans()):
+            rows = rows + 1j * rows[::-1]
+        A = Directions(rows, undefined="orthogonal")
+    return A, form, paired_matrix(A, A, form), rng
+
+
+def neighbours_at(matrix, form, threshold):
+    return (matrix >= threshold if form in SIMILARITIES else matrix <= threshold) | np.eye(
+        len(matrix), dtype=bool
+    )
+
+
+@few
+@given(cases(), st.integers(1, 8))
+def test_dbscan_and_outliers(route, isa, case, least):
+    A, form, matrix, rng = case
+    threshold = rng.choice(ranking(matrix, form, None)[0][:, 4])
+    near = neighbours_at(matrix, form, threshold)
+    limit = {"min_cos" if form in SIMILARITIES else "radius": threshold, "form": form}
+    theirs = DBSCAN(0.5, min_samples=least, metric="precomputed").fit_predict(1.0 - near)
+    assert np.array_equal(dbscan(A, min_samples=least, **limit), theirs)
+    assert np.array_equal(outliers(A, min_neighbors=least - 1, **limit), near.sum(axis=1) < least)
+
+
+@pytest.mark.parametrize(("features", "eps"), [(2, 0.15), (2, 2), (20, 4.2), (20, 9)])
+def test_dbscan_equals_scikit_learn_on_any_workers(features, eps):
+    x, _ = make_blobs(5000, features, centers=6, random_state=1)
+    theirs = DBSCAN(eps, min_samples=9).fit_predict(x)
+    for workers in (1, 4):
+        assert np.array_equal(
+            dbscan(Uncertain(x), radius=eps, min_samples=9, form="root", workers=workers), theirs
+        )
+
+
+@pytest.mark.parametrize(
+    ("count", "features", "jitter"), [(100_000, 3, 0), (100_000, 3, 0.01), (10_000, 40, 0.01)]
+)
+def test_dense_neighbourhoods_take_linear_memory(count, features, jitter, rng):
+    U = Uncertain(jitter * rng.standard_normal((count, features)))
+    tracemalloc.start()
+    labels = dbscan(U, radius=1, min_samples=5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert not labels.any()
+    assert peak < 5 * U.mean.nbytes
+
+
+def test_the_signed_criterion_keeps_opposites_apart():
+    L = Directions([[1, 0], [1, 0.01], [-1, 0], [-1, 0.01], [0, 1]])
+    assert dbscan(L, min_cos=0.9, min_samples=2).tolist() == [0, 0, 1, 1, -1]
+    assert dbscan(L, min_cos=0.9, min_samples=2, form="abscos").tolist() == [0, 0, 0, 0, -1]
+    assert outliers(L, min_cos=0.9, min_neighbors=2).all()
+    assert canopies(L, loose=0.8, tight=0.9, form="cos").centers.tolist() == [0, 2, 4]
+    assert canopies(L, loose=0.8, tight=0.9, form="abscos").centers.tolist() == [0, 4]
+
+
+@few
+@given(cases())
+def test_canopies(route, case):
+    A, form, matrix, rng = case
+    tight, loose = rng.choice(ranking(matrix, form, None)[0])[[2, 9]]
+    centres, covered = [], np.zeros(len(A), bool)
+    for row, near in enumerate(neighbours_at(matrix, form, tight)):
+        if not covered[row]:
+            centres.append(row)
+            covered |= near
+    result = canopies(A, loose=loose, tight=tight, form=form)
+    assert result.centers.tolist() == centres
+    assert result.members.dtype == bool
+    assert np.array_equal(result.members.toarray(), neighbours_at(matrix, form, loose)[centres])
+
+
+def test_canopies_compute_few_inner_products():
+    x, groups = make_blobs(6000, 200, centers=60, random_state=0)
+    result = canopies(Directions(x), loose=0.8, tight=0.9, form="cos")
+    assert np.array_equal(result.members.toarray(), groups[result.centers, None] == groups)
+    assert result.members.nnz - 60 <= result.inner_products < 6000 * 5999 / 2 / 20
+    assert repr(result).startswith("<Canopies: 60 over 6000 rows")
+
+
+def assert_spanning(A, form, matrix, **options):
+    first, second, values = spanning_tree(A, form, options.get("workers"), False)
+    assert np.array_equal(values, matrix[first, second])
+    assert (
+        connected_components(coo_array((np.ones(len(first)), (first, second)), matrix.shape))[0]
+        == 1
+    )
+    condensed = np.minimum(squareform(matrix, checks=False).astype(float), np.finfo(float).max)
+    heights = hierarchy.linkage(condensed, "single")[:, 2]
+    assert np.array_equal(np.sort(np.minimum(values, np.finfo(float).max)), heights)
+    return first, second
+
+
+@few
+@given(cases(["squared", "root", "sine"]))
+def test_spanning_tree(route, isa, case):
+    assert_spanning(*case[:3])
+
+
+@pytest.mark.parametrize("features", [2, 30])
+@pytest.mark.parametrize("step", [1e-9, 4])
+def test_spanning_tree_of_separate_clusters_and_copies(features, step, rng):
+    x, _ = make_blobs(1300, features, centers=25, cluster_std=0.1, random_state=2)
+    U = Uncertain(np.round(x / step) * step, trace=rng.integers(2, size=1300) * (step > 1) * 20)
+    matrix = paired_matrix(U, U, "squared")
+    trees = [assert_spanning(U, "squared", matrix, workers=workers) for workers in (1, 4)]
+    assert np.array_equal(*trees)
+
+
+def test_no_rows_and_one():
+    for count in (0, 1):
+        U = Uncertain(np.ones((count, 2)))
+        assert dbscan(U, radius=1, min_samples=1).tolist() == [0] * count
+        assert dbscan(U, radius=1, min_samples=10**30).tolist() == [-1] * count
+        assert outliers(U, radius=1, min_neighbors=3).tolist() == [True] * count
+        assert canopies(U, loose=2, tight=1).members.shape == (count, count)
+
+
+U3, L3 = Uncertain(np.eye(3)), Directions(np.eye(3))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: dbscan(U3, radius=-1), "radius must be at least 0"),
+        (lambda: dbscan(U3, radius=1, min_samples=0), "min_samples must be at least 1"),
+        (lambda: dbscan(np.eye(3), radius=1), r"dissim.dbscan\(dissim.Uncertain"),
+        (lambda: outliers(L3, radius=1, min_neighbors=1, form="cos"), "pass min_cos="),
+        (lambda: outliers(L3, radius=1, min_neighbors=0.5), "min_neighbors must be an integer"),
+        (lambda: canopies(U3, loose=1, tight=2), "tight must be at most loose"),
+        (lambda: canopies(L3, loose=0.9, tight=0.5, form="cos"), "tight must be at least loose"),
+        (lambda: canopies(U3, loose=-1, tight=-2), "loose must be at least 0"),
+        (lambda: canopies(L3, loose=0.5, tight=2, form="abscos"), "tight must be between"),
+    ],
+)
+def test_impossible_requests(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
