@@ -7,15 +7,26 @@ include(UseCython)
 
 add_subdirectory(csrc)
 
+function(add_extension module source)
+  python_add_library(${module} MODULE ${source} WITH_SOABI)
+  target_link_libraries(${module} PRIVATE dissim_settings)
+  # The vector loops are in csrc, so -O3 would only make this glue slower to build.
+  target_compile_options(${module} PRIVATE $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${MSVC}>>>:-O2>)
+  install(TARGETS ${module} DESTINATION dissim/_kernels)
+endfunction()
+
+# Cython's memoryview code, built once for all the modules.
+add_custom_command(OUTPUT _shared.c COMMAND Cython::Cython --generate-shared=_shared.c)
+add_extension(_shared ${PROJECT_BINARY_DIR}/_shared.c)
+
 file(GLOB cython_modules CONFIGURE_DEPENDS src/dissim/_kernels/*.pyx)
 foreach(source IN LISTS cython_modules)
   get_filename_component(module ${source} NAME_WE)
   cython_transpile(${source} LANGUAGE C OUTPUT_VARIABLE generated
     CYTHON_ARGS -3 -I ${PROJECT_SOURCE_DIR}/src --module-name dissim._kernels.${module}
+      --shared=dissim._kernels._shared
       -X boundscheck=False,wraparound=False,cdivision=True,initializedcheck=False,auto_pickle=False)
-  python_add_library(${module} MODULE ${generated} WITH_SOABI)
-  target_link_libraries(${module} PRIVATE dissim_settings)
-  install(TARGETS ${module} DESTINATION dissim/_kernels)
+  add_extension(${module} ${generated})
 endforeach()
 
 # The other modules reach the kernels through this one's table.

@@ -30,7 +30,7 @@ static uint32_t saved_state(void) {
 
 static bool has_all(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
 
-static bool can_run_avx2(void) {
+static inline bool can_run_avx2(void) {
     const uint32_t fma = 1u << 12, osxsave = 1u << 27, avx = 1u << 28, avx2 = 1u << 5;
     const uint32_t xmm_ymm = 0x06;
     /* XGETBV is itself illegal without OSXSAVE, so the order matters. */
@@ -38,7 +38,7 @@ static bool can_run_avx2(void) {
            has_all(saved_state(), xmm_ymm) && has_all(cpuid(7).ebx, avx2);
 }
 
-static bool can_run_avx512(void) {
+static inline bool can_run_avx512(void) {
     const uint32_t f = 1u << 16, dq = 1u << 17, bw = 1u << 30, vl = 1u << 31;
     const uint32_t masks_zmm = 0xE0;
     return can_run_avx2() && has_all(saved_state(), masks_zmm) &&

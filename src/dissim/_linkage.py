@@ -15,6 +15,7 @@ from dissim._kernels.reductions import Shortlist
 from dissim._kernels.rows import Rows
 from dissim._matrix import pdist
 from dissim._operands import dissimilarity_form, operands, value_dtype
+from dissim._spanning import spanning_tree
 from dissim._types import Array, Form
 from dissim._uncertain import Uncertain
 
@@ -83,8 +84,6 @@ def linkage(
         raise ValueError(f"linkage needs at least two rows, and A has {len(a)}")
     can_pool = method == "ward" or (method == "average" and name == "squared")
     if method == "single":
-        from dissim._spanning import spanning_tree  # type: ignore[import-not-found]
-
         edges = spanning_tree(a, name, workers, progress)
     elif isinstance(a, Uncertain) and can_pool and len(a) > _FEW_ROWS:
         edges = _by_pooling(a, method == "ward", workers, progress)
