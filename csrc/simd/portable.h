@@ -17,16 +17,12 @@ typedef struct { real lane[LANES]; } vec;
 #define EACH_LANE UNROLL for (int i = 0; i < LANES; i++)
 #define LANEWISE(value) vec out = {0}; EACH_LANE LANE(out) = (value); return out
 
-INLINE vec v_set(real x) { LANEWISE(x); }
 INLINE vec v_load(const real *p) { vec a; memcpy(&a, p, sizeof a); return a; }
 INLINE void v_store(real *p, vec a) { memcpy(p, &a, sizeof a); }
 INLINE vec v_load_first(const real *p, int n) { LANEWISE(i < n ? p[i] : 0); }
 INLINE vec v_load_floats(const float *p) { LANEWISE(p[i]); }
 INLINE vec v_load_first_floats(const float *p, int n) { LANEWISE(i < n ? p[i] : 0); }
 INLINE vec v_div(vec a, vec b) { LANEWISE(LANE(a) / LANE(b)); }
-INLINE vec v_min(vec a, vec b) { LANEWISE(LANE(a) < LANE(b) ? LANE(a) : LANE(b)); }
-INLINE vec v_max(vec a, vec b) { LANEWISE(LANE(a) > LANE(b) ? LANE(a) : LANE(b)); }
-INLINE vec v_if_less(vec a, vec b, vec x, vec y) { LANEWISE(LANE(a) < LANE(b) ? LANE(x) : LANE(y)); }
 INLINE vec v_sqrt(vec a) { LANEWISE(real_sqrt(LANE(a))); }
 
 #ifdef __GNUC__
@@ -34,13 +30,47 @@ INLINE vec v_add(vec a, vec b) { return a + b; }
 INLINE vec v_sub(vec a, vec b) { return a - b; }
 INLINE vec v_mul(vec a, vec b) { return a * b; }
 INLINE void prefetch(const void *p) { __builtin_prefetch(p); }
+INLINE vec v_set(real x) { return x - (vec){0}; }
+
+#if DISSIM_BITS == 64
+typedef int64_t truths __attribute__((vector_size(16)));
 #else
+typedef int32_t truths __attribute__((vector_size(16)));
+#endif
+INLINE vec v_if_less(vec a, vec b, vec x, vec y) {
+    truths less = (truths)(a < b);
+    return (vec)(((truths)x & less) | ((truths)y & ~less));
+}
+
+INLINE uint32_t v_not_above(vec a, vec b) {
+#if DISSIM_BITS == 64
+    truths bits = ~(truths)(a > b) & (truths){1, 2};
+    return (uint32_t)(bits[0] | bits[1]);
+#else
+    typedef uint64_t halves __attribute__((vector_size(16)));
+    halves bits = (halves)(~(truths)(a > b) & (truths){1, 2, 4, 8});
+    uint64_t both = bits[0] | bits[1];
+    return (uint32_t)(both | both >> 32);
+#endif
+}
+#else
+INLINE vec v_set(real x) { LANEWISE(x); }
+INLINE vec v_if_less(vec a, vec b, vec x, vec y) { LANEWISE(LANE(a) < LANE(b) ? LANE(x) : LANE(y)); }
+
+INLINE uint32_t v_not_above(vec a, vec b) {
+    uint32_t bits = 0;
+    EACH_LANE bits |= (uint32_t)!(LANE(a) > LANE(b)) << i;
+    return bits;
+}
+
 INLINE vec v_add(vec a, vec b) { LANEWISE(LANE(a) + LANE(b)); }
 INLINE vec v_sub(vec a, vec b) { LANEWISE(LANE(a) - LANE(b)); }
 INLINE vec v_mul(vec a, vec b) { LANEWISE(LANE(a) * LANE(b)); }
 INLINE void prefetch(const void *p) { (void)p; }
 #endif
 
+INLINE vec v_min(vec a, vec b) { return v_if_less(a, b, a, b); }
+INLINE vec v_max(vec a, vec b) { return v_if_less(b, a, a, b); }
 INLINE vec v_fma(vec a, vec b, vec c) { return v_add(c, v_mul(a, b)); }
 INLINE vec v_fnma(vec a, vec b, vec c) { return v_sub(c, v_mul(a, b)); }
 
@@ -54,12 +84,6 @@ INLINE real v_sum(vec a) {
     real sum = 0;
     EACH_LANE sum += LANE(a);
     return sum;
-}
-
-INLINE uint32_t v_not_above(vec a, vec b) {
-    uint32_t bits = 0;
-    EACH_LANE bits |= (uint32_t)!(LANE(a) > LANE(b)) << i;
-    return bits;
 }
 
 INLINE void v_transpose(const real *from, int64_t from_stride, real *to, int64_t to_stride) {

@@ -154,6 +154,8 @@ class Collection(abc.ABC):
         return self._assemble(fields, self._settings)
 
     def _positions(self, rows: Any) -> Array:
+        if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
+            rows = rows[0]  # as scikit-learn selects rows
         if isinstance(rows, slice):
             return np.arange(*rows.indices(len(self)))
         chosen = np.atleast_1d(rows)

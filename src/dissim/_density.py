@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from dissim import _parameters
 from dissim._collection import Collection
 from dissim._operands import operands
 from dissim._search.base import Base
-from dissim._search.request import Request, threshold_request, whole_number
+from dissim._search.request import Request, threshold_request
 from dissim._search.threshold import Join
 from dissim._types import Array, Form
 
@@ -61,7 +62,7 @@ def clusters_and_cores(
     collection: Collection, request: Request, min_samples: int, workers: int | None, progress: bool
 ) -> tuple[Array, Array]:
     """The labels of `dbscan`, and the positions of the core rows."""
-    others = min(whole_number(min_samples, "min_samples", 1) - 1, len(collection))
+    others = min(_parameters.integer(min_samples, "min_samples", 1) - 1, len(collection))
     base = Base(collection, collection, request, workers)
     counts = Join(base, None, request, workers).counts(others, progress)
     cores, borders = (
@@ -128,7 +129,7 @@ def outliers(
     """
     a, _ = operands(A, None, "outliers", workers)
     request = threshold_request(a, radius, min_cos, form)
-    needed = min(whole_number(min_neighbors, "min_neighbors", 0), len(a))
+    needed = min(_parameters.integer(min_neighbors, "min_neighbors", 0), len(a))
     return (
         Join(Base(a, a, request, workers), None, request, workers).counts(needed, progress) < needed
     )

@@ -174,12 +174,12 @@ def positive_per_feature(value: Any, name: str, features: int) -> Array:
     return vector
 
 
-def as_labels(labels: Any, count: int) -> Array | None:
+def as_labels(labels: Any, count: int, name: str = "labels") -> Array | None:
     """A new vector of one label per row. Tuples and labels of mixed types stay as they are."""
     if labels is None:
         return None
     if isinstance(labels, str | bytes) or not hasattr(labels, "__iter__"):
-        raise TypeError(f"labels must be a sequence with one label per row, not {labels!r}")
+        raise TypeError(f"{name} must be a sequence with one label per row, not {labels!r}")
     if hasattr(labels, "__array__"):
         vector = np.array(labels)
     else:
@@ -187,7 +187,7 @@ def as_labels(labels: Any, count: int) -> Array | None:
         is_plain = len(set(map(type, items))) == 1 and np.isscalar(items[0])
         vector = np.array(items) if is_plain else np.fromiter(items, object, len(items))
     if vector.shape != (count,):
-        raise ValueError(f"labels must have one entry for each of {count} rows, not {vector.shape}")
+        raise ValueError(f"{name} must have one entry for each of {count} rows, not {vector.shape}")
     return vector
 
 

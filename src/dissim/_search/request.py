@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dissim import _parameters
 from dissim._collection import Collection
 from dissim._operands import SIMILARITIES, form_of
 from dissim._types import Array, Form
@@ -38,18 +38,8 @@ def search_form(collection: Collection, form: Form | None) -> Form:
     return name
 
 
-def whole_number(value: Any, name: str, least: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if number < least:
-        raise ValueError(f"{name} must be at least {least}, not {number}")
-    return number
-
-
 def nearest_request(base: Collection, is_self: bool, k: int, form: Form | None) -> Request:
-    count = whole_number(k, "k", 1)
+    count = _parameters.integer(k, "k", 1)
     candidates = max(base._shape[0] - is_self, 0)
     if count > candidates:
         note = ", as a row is not its own neighbour" if is_self else ""

@@ -1,0 +1,52 @@
+"""How an estimator's X becomes a collection."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dissim import Directions, Uncertain, _gate
+from dissim._collection import Collection
+
+Measure = Literal["expected", "sine", "pearson"]
+Undefined = Literal["raise", "orthogonal"]
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    measure: Measure
+    undefined: Undefined
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.measure != "expected"
+        return tags
+
+    def _validated(self, X: Any, **options: Any) -> Any:
+        if np.ma.isMA(X):  # scikit-learn would drop the mask, and use the values under it
+            X = _gate.as_numbers(X, "X")
+        sparse = "csr" if self.measure != "expected" else False
+        return validate_data(self, X, accept_sparse=sparse, dtype="numeric", **options)
+
+    def _training_rows(self, X: Any, fewest: int = 1) -> Collection:
+        _gate.check_choice(self.measure, "measure", ("expected", "sine", "pearson"))
+        self._was_given_collection = isinstance(X, Collection)
+        if isinstance(X, Collection):
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            return X
+        rows = self._validated(X, ensure_min_samples=fewest)
+        if self.measure == "expected":
+            return Uncertain(rows, workers=self.n_jobs)
+        center = self.measure == "pearson"
+        return Directions(rows, center=center, undefined=self.undefined, workers=self.n_jobs)
+
+    def _queries(self, X: Any) -> Any:
+        """X as the verbs take it beside the training rows."""
+        check_is_fitted(self)
+        if X is None or isinstance(X, Collection) or self._was_given_collection:
+            return X
+        return self._validated(X, reset=False)

@@ -1,0 +1,142 @@
+"""The neighbour estimators."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from dissim import Index, _gate
+from dissim._operands import SIMILARITIES
+from dissim._types import Array, Form
+from dissim.estimators._base import Estimator, Measure, Undefined
+
+Mode = Literal["connectivity", "distance"]
+
+
+class _Searcher(Estimator):
+    n_neighbors: int
+    form: Form | None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.index_ = Index(self._training_rows(X), workers=self.n_jobs)
+        self.n_samples_fit_ = self._n_features_out = len(self.index_)
+        return self
+
+    def _nearest(self, X: Any, k: int | None) -> tuple[Array, Array]:
+        queries = self._queries(X)
+        k = self.n_neighbors if k is None else k
+        return self.index_.knn(queries, k=k, form=self.form, workers=self.n_jobs)
+
+    def _graph(self, values: Array, indices: Array, mode: Mode) -> csr_array:
+        starts = np.arange(0, values.size + 1, values.shape[1])
+        shape = (len(values), self.n_samples_fit_)
+        return _in_mode(csr_array((values.ravel(), indices.ravel(), starts), shape), mode)
+
+
+def _in_mode(graph: csr_array, mode: Mode) -> csr_array:
+    _gate.check_choice(mode, "mode", ("connectivity", "distance"))
+    if mode == "connectivity":
+        graph.data.fill(1)
+    return graph
+
+
+class NearestNeighbors(_Searcher):
+    """`dissim.Index` behind scikit-learn's methods.
+
+    Without X, they search the training rows among themselves. Under "cos" and "abscos", a radius
+    is the least cosine.
+
+    Examples
+    --------
+    >>> from dissim.estimators import NearestNeighbors
+    >>> NearestNeighbors(1, form="root").fit([[0, 0], [3, 4]]).kneighbors([[6, 8]])
+    (array([[5.]]), array([[1]]))
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        radius: float = 1.0,
+        measure: Measure = "expected",
+        form: Form | None = None,
+        undefined: Undefined = "raise",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors, self.radius = n_neighbors, radius
+        self.measure, self.form, self.undefined, self.n_jobs = measure, form, undefined, n_jobs
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Array, Array] | Array:
+        values, indices = self._nearest(X, n_neighbors)
+        return (values, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: Mode = "connectivity"
+    ) -> csr_array:
+        return self._graph(*self._nearest(X, n_neighbors), mode)
+
+    def radius_neighbors_graph(
+        self, X: Any = None, radius: float | None = None, mode: Mode = "connectivity"
+    ) -> csr_array:
+        queries = self._queries(X)
+        name = "min_cos" if self.form in SIMILARITIES else "radius"
+        limit: dict[str, Any] = {name: self.radius if radius is None else radius}
+        return _in_mode(
+            self.index_.within(queries, form=self.form, workers=self.n_jobs, **limit), mode
+        )
+
+    def radius_neighbors(
+        self, X: Any = None, radius: float | None = None, return_distance: bool = True
+    ) -> tuple[Array, Array] | Array:
+        graph = self.radius_neighbors_graph(X, radius, "distance")
+        values, indices = (
+            np.fromiter(np.split(part, graph.indptr[1:-1]), object, graph.shape[0])
+            for part in (graph.data, graph.indices)
+        )
+        return (values, indices) if return_distance else indices
+
+
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Searcher):  # type: ignore[misc]
+    """Turns rows into a graph of their nearest training rows, for ``metric="precomputed"``.
+
+    As in scikit-learn, "distance" mode stores ``n_neighbors + 1`` per row. In `fit_transform` the
+    first is the row itself, at 0 even if it is uncertain.
+
+    Examples
+    --------
+    >>> from dissim.estimators import KNeighborsTransformer
+    >>> KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [1], [3]]).toarray()
+    array([[0., 1., 0.],
+           [1., 0., 0.],
+           [0., 4., 0.]])
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: Mode = "distance",
+        n_neighbors: int = 5,
+        measure: Measure = "expected",
+        form: Form | None = None,
+        undefined: Undefined = "raise",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.mode, self.n_neighbors = mode, n_neighbors
+        self.measure, self.form, self.undefined, self.n_jobs = measure, form, undefined, n_jobs
+
+    def transform(self, X: Any) -> csr_array:
+        return self._graph(
+            *self._nearest(X, self.n_neighbors + (self.mode == "distance")), self.mode
+        )
+
+    def fit_transform(self, X: Any, y: Any = None) -> csr_array:
+        stored = self.n_neighbors + (self.mode == "distance")
+        values, indices = self.fit(X)._nearest(None, stored - 1 or 1)
+        values = np.insert(values, 0, self.form in SIMILARITIES, axis=1)
+        indices = np.insert(indices, 0, np.arange(len(indices)), axis=1)
+        return self._graph(values[:, :stored], indices[:, :stored], self.mode)
