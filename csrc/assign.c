@@ -43,7 +43,7 @@ static dissim_rows gather(const dissim_rows *rows, const workspace *w, int64_t c
     int64_t first = w->chosen[0], width = rows->width;
     if (w->chosen[count - 1] - first == count - 1)
         return (dissim_rows){row_of(rows, first), rows->duals ? dual_of(rows, first) : NULL,
-                             (const real *)rows->traces + first, count, width};
+                             (const real *)rows->traces + first, count, width, {0}};
     for (int64_t j = 0; j < count; j++) {
         int64_t i = w->chosen[j];
         const real *ahead = row_of(rows, w->chosen[smaller(j + 8, count - 1)]);
@@ -53,7 +53,7 @@ static dissim_rows gather(const dissim_rows *rows, const workspace *w, int64_t c
         if (rows->duals) copy_row(w->duals + j * width, dual_of(rows, i), width);
         w->traces[j] = trace_of(rows, i);
     }
-    return (dissim_rows){w->values, rows->duals ? w->duals : NULL, w->traces, count, width};
+    return (dissim_rows){w->values, rows->duals ? w->duals : NULL, w->traces, count, width, {0}};
 }
 
 static int64_t nearest_by_pairs(const dissim_pairs *pairs, int64_t j) {

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "moments.h"
+#include "sparse.h"
 
 typedef enum {
     MEASURE_EXPECTED,  /* rows are means */
@@ -31,6 +32,7 @@ typedef struct {
     const void *duals;  /* the rows times the inner product's matrix, or NULL without one */
     const void *traces; /* count */
     int64_t count, width;
+    dissim_pattern pattern; /* of sparse rows, whose values and duals are only those stored */
 } dissim_rows;
 
 /* Which value is wanted between the rows of a and of b. */
@@ -46,6 +48,7 @@ typedef enum {
     METHOD_CENTRED,    /* |a|^2 + |b|^2 - 2 a.b, about a common centre */
     METHOD_DIFFERENCE, /* |a - b|^2 */
     METHOD_PAIRWISE,   /* no tiles: the pair kernel throughout */
+    METHOD_POSTINGS,   /* products through shared columns, if a side is sparse */
 } dissim_method;
 
 /* What the tiles need to know of each row. NULL where the plan has no use for it. */
@@ -63,6 +66,8 @@ typedef struct {
     double doubt; /* a result below doubt times its scale goes to the pair kernel */
     void *centre; /* width values, owned by the caller */
     dissim_survey a, b;
+    const dissim_postings *postings; /* of b, or of a if indexes_a; or NULL */
+    bool indexes_a;
 } dissim_plan;
 
 typedef enum {

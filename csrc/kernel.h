@@ -19,6 +19,8 @@
 #include "kernels.def"
 #undef KERNEL_ENTRY
 
+#define TOLERANCE (DISSIM_BITS == 64 ? 1e-11 : 1e-4)
+
 #define CACHE_LINE 64
 #define LINE_REALS (CACHE_LINE / (int)sizeof(real))
 

@@ -282,10 +282,12 @@ int64_t KERNEL(scratch_bytes)(const dissim_plan *plan, int64_t rows, int64_t col
     if (plan->method == METHOD_PAIRWISE) return 0;
     dissim_limits most = KERNEL(limits)(plan);
     rows = smaller(rows, most.block_rows), cols = smaller(cols, most.block_cols);
+    if (plan->postings) return KERNEL(sparse_scratch_bytes)(plan, rows, cols);
     return lay_out(&(sweep){.plan = plan}, rows, cols, NULL);
 }
 
 dissim_limits KERNEL(limits)(const dissim_plan *plan) {
+    if (plan->postings) return KERNEL(sparse_limits)(plan);
     int lines = lines_per_row(plan);
     if (plan->method == METHOD_PAIRWISE) return (dissim_limits){1, 1, INT64_MAX, INT64_MAX};
     int64_t cols = has_totals(plan) ? TOTALS_BYTES / (BLOCK_LINES * (int64_t)sizeof(real)) : INT64_MAX;
@@ -294,6 +296,10 @@ dissim_limits KERNEL(limits)(const dissim_plan *plan) {
 
 static void fill_block(const dissim_plan *plan, const dissim_sink *sink, dissim_block block,
                        void *scratch) {
+    if (plan->postings) {
+        KERNEL(sparse_fill)(plan, sink, block, scratch);
+        return;
+    }
     if (plan->method == METHOD_PAIRWISE) {
         (sink_reduces(sink) ? reduce_pairwise : fill_pairwise)(&plan->pairs, sink, block);
         return;

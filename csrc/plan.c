@@ -1,9 +1,8 @@
 /* Chooses how the tiles compute a matrix. Every method is accurate, because doubtful results go
  * to the pair kernel; a sample of pairs tells which method sends the fewest there. */
 #include "pair.h"
+#include "stored.h"
 #include "tile.h"
-
-#define TOLERANCE (DISSIM_BITS == 64 ? 1e-11 : 1e-4)
 
 /* Roundings besides those of the sum: centring, the norms' addition, the epilogue's formula,
  * and unit rows whose length is not exactly 1. */
@@ -39,11 +38,14 @@ static bool is_accurate(const dissim_pairs *pairs, int64_t run) {
 }
 
 /* docs/accuracy.md derives these thresholds. */
-static double doubt_of(const dissim_pairs *pairs, dissim_method method, int64_t run) {
-    double error = sum_error(pairs, run);
-    if (is_similarity(pairs->form)) return 4 * error;
-    double allowed = (pairs->form == FORM_ROOT ? 1.9 : 0.95) * TOLERANCE;
+static double doubt_for(dissim_form form, dissim_method method, double error) {
+    if (is_similarity(form)) return 4 * error;
+    double allowed = (form == FORM_ROOT ? 1.9 : 0.95) * TOLERANCE;
     return (method == METHOD_DIFFERENCE ? 1 : 2) * error / allowed;
+}
+
+static double doubt_of(const dissim_pairs *pairs, dissim_method method, int64_t run) {
+    return doubt_for(pairs->form, method, sum_error(pairs, run));
 }
 
 static real sign_towards(const dissim_plan *plan, const dissim_rows *rows, int64_t i) {
@@ -151,6 +153,11 @@ static void choose(dissim_plan *plan) {
 
 /* Completes a plan whose pairs and centre are set. The caller then provides the surveys. */
 void KERNEL(plan)(dissim_plan *plan) {
+    if (has_sparse_side(&plan->pairs)) {
+        plan->method = plan->postings ? METHOD_POSTINGS : METHOD_PAIRWISE;
+        plan->doubt = doubt_for(plan->pairs.form, plan->method, 1); /* each pair scales it */
+        return;
+    }
     choose(plan);
     plan->doubt = doubt_of(&plan->pairs, plan->method, plan->run);
     plan->needs_norms = plan->method == METHOD_CENTRED;

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from dissim._gate import as_labels, check_matrix
+from dissim._gate import as_labels, check_matrix, is_sparse
 from dissim._kernels.rows import Rows
 from dissim._types import Array, Form
 
@@ -87,7 +87,7 @@ class Collection(abc.ABC):
 
     @property
     def _values(self) -> Array:
-        """The real matrix that the kernels read."""
+        """The real matrix that the kernels read; of sparse rows, a vector of what they store."""
         return self._rows.values
 
     @property
@@ -97,7 +97,11 @@ class Collection(abc.ABC):
     @property
     def _is_euclidean(self) -> bool:
         """Whether the measure follows from Euclidean distances between rows of `_values`."""
-        return self._dtype.kind == "f" and self._fields.get("dual") is None
+        return self._dtype.kind == "f" and self._fields.get("dual") is None and not self._is_sparse
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self._rows.columns is not None
 
     def _check_features(self, features: int, names: tuple[str, str]) -> None:
         if features != self._shape[1]:
@@ -166,7 +170,8 @@ class Collection(abc.ABC):
                 "select rows with a position, a slice, a mask or a list of positions; "
                 "to select by label, use the mask np.isin(A.labels, wanted)"
             )
-        return chosen
+        # SciPy is more lenient than NumPy about masks, and words its errors differently.
+        return np.arange(len(self))[chosen] if self._is_sparse and chosen.dtype == bool else chosen
 
     @classmethod
     def concat(cls, collections: Iterable[Self]) -> Self:
@@ -188,8 +193,11 @@ class Collection(abc.ABC):
         parts = [part for part in parts if len(part)] or parts[:1]
         if len({part.labels is None for part in parts}) > 1:
             raise ValueError("only some of the collections have labels; give labels to all or none")
-        fields = {name: _join([part._fields[name] for part in parts]) for name in parts[0]._fields}
-        return cls._assemble(fields, parts[0]._settings)
+        return cls._assemble(cls._joined_fields(parts), parts[0]._settings)
+
+    @classmethod
+    def _joined_fields(cls, parts: Sequence[Self]) -> dict[str, Any]:
+        return join_fields([part._fields for part in parts])
 
     def with_labels(self, labels: Any) -> Self:
         """The same rows under other labels, or under none if `labels` is None."""
@@ -205,10 +213,17 @@ class Collection(abc.ABC):
         self._adopt(state["fields"], state["settings"])
 
 
-def _join(arrays: list[Any]) -> Array | None:
+def join_fields(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return {name: _join([part[name] for part in parts]) for name in parts[0]}
+
+
+def _join(arrays: list[Any]) -> Any:
     if any(array is None for array in arrays):
         return None
+    if is_sparse(arrays[0]):
+        from scipy.sparse import vstack
+
+        return vstack(arrays, format="csr")
     # NumPy would turn numeric labels into text beside text ones.
     is_mixed = len({array.dtype.kind for array in arrays}) > 1
-    joined: Array = np.concatenate(arrays, dtype=object if is_mixed else None)
-    return joined
+    return np.concatenate(arrays, dtype=object if is_mixed else None)

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dissim import _gate, _inner
-from dissim._collection import Collection
-from dissim._kernels.rows import Rows
+from dissim import _gate, _inner, _sparse
+from dissim._collection import Collection, check_format, join_fields
 from dissim._types import Array
-from dissim._unit import as_reals, unit_rows
+from dissim._unit import kernel_rows, unit_rows
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray, spmatrix
+
+
+def _as_vectors(value: Any, name: str) -> Any:
+    return value if _gate.is_sparse(value) else _gate.as_numbers(value, name, allow_complex=True)
+
+
+def _unit_fields(source: Any, *arguments: Any, **settings: Any) -> dict[str, Any]:
+    convert = _sparse.unit_rows if _gate.is_sparse(source) else unit_rows
+    return convert(source, *arguments, **settings)
 
 
 class Directions(Collection):
@@ -26,13 +38,15 @@ class Directions(Collection):
 
     Parameters
     ----------
-    vectors : array_like, (n, d)
-        One vector per row, real or complex. float32 stays float32.
+    vectors : array_like or sparse matrix, (n, d)
+        One vector per row, real or complex. float32 stays float32. Any SciPy sparse format
+        stays sparse, even when centred.
     center : bool
         Subtract each row's mean first, which makes the cosine Pearson's correlation.
     inner : array_like or sparse matrix, optional
         The inner product: d positive weights, or a positive definite (d, d) matrix M for
-        ⟨u, v⟩ = uᴴ M v, such as a mass matrix. Centring uses it too.
+        ⟨u, v⟩ = uᴴ M v, such as a mass matrix. Centring uses it too. Sparse vectors take
+        weights, or without centring a matrix that is mostly zeros.
     undefined : {"raise", "orthogonal"}
         What to do with a row that has no direction: a zero row, or a constant one when
         centring. "orthogonal" puts it at sine 1 from every other row.
@@ -54,7 +68,7 @@ class Directions(Collection):
 
     def __init__(
         self,
-        vectors: ArrayLike,
+        vectors: ArrayLike | sparray | spmatrix,
         *,
         center: bool = False,
         inner: Any = None,
@@ -65,7 +79,7 @@ class Directions(Collection):
         _gate.check_choice(undefined, "undefined", ("raise", "orthogonal"))
         if not isinstance(center, bool | np.bool_):
             raise TypeError(f"center must be True or False, not {center!r}")
-        source = _gate.as_numbers(vectors, "vectors", allow_complex=True)
+        source = _as_vectors(vectors, "vectors")
         if source.ndim == 1:
             raise ValueError(
                 "vectors must be 2-D, with one vector per row; for one vector, pass [vector]"
@@ -76,10 +90,10 @@ class Directions(Collection):
             "inner": None if inner is None else _inner.checked(inner, source.shape[1]),
             "undefined": undefined,
         }
-        fields = unit_rows(
+        fields = _unit_fields(
             source, "vectors", _gate.working_dtype(source.dtype), workers, **settings
         )
-        self._adopt(fields | {"labels": _gate.as_labels(labels, len(source))}, settings)
+        self._adopt(fields | {"labels": _gate.as_labels(labels, source.shape[0])}, settings)
 
     @property
     def center(self) -> bool:
@@ -93,27 +107,25 @@ class Directions(Collection):
         return mask
 
     @property
-    def _unit(self) -> Array:
-        """The rows at unit length, in coordinates where the inner product's diagonal is 1."""
-        unit: Array = self._fields["unit"]
-        return unit
+    def _unit(self) -> Any:
+        """The rows at unit length, in coordinates where the inner product's diagonal is 1.
+
+        A CSR array if they are sparse; `_sparse` says what centred ones hold elsewhere.
+        """
+        return self._fields["unit"]
 
     @property
-    def _dual(self) -> Array | None:
+    def _dual(self) -> Any:
         """`_unit` times the inner product's matrix, if it has one."""
-        dual: Array | None = self._fields["dual"]
-        return dual
+        return self._fields["dual"]
 
     def _prepare(self) -> None:
         unit, dual = self._unit, self._dual
-        values = as_reals(unit)
-        self._rows = Rows(
-            "complex" if unit.dtype.kind == "c" else "real",
-            values,
-            self.undefined.astype(values.dtype),
-            None if dual is None else as_reals(dual),
-        )
-        self._dtype, self._shape = unit.dtype, (len(unit), unit.shape[1])
+        if _gate.is_sparse(unit):
+            self._rows = _sparse.checked_rows(self._fields, self._settings)
+        else:
+            self._rows = kernel_rows(unit, self.undefined, dual)
+        self._dtype, self._shape = unit.dtype, unit.shape
         self._key = (
             Directions,
             unit.dtype,
@@ -123,11 +135,11 @@ class Directions(Collection):
         )
 
     def _like(self, array: Any, name: str, workers: int | None = None) -> Self:
-        source = _gate.as_numbers(array, name, allow_complex=True)
+        source = _as_vectors(array, name)
         if source.ndim == 1:
-            source = source.reshape((1, -1) if source.size else (0, self._shape[1]))
+            source = source.reshape((1, -1) if source.shape[0] else (0, self._shape[1]))
         self._check_plain_rows(source, name)
-        fields = unit_rows(
+        fields = _unit_fields(
             source, name, _gate.working_dtype(self._dtype), workers, **self._settings
         )
         return self._assemble(fields | {"labels": None}, self._settings)
@@ -147,9 +159,9 @@ class Directions(Collection):
         precision = _gate.working_dtype(dtype)
         fields = self._fields
         if precision != _gate.working_dtype(self._dtype):
-            # The kernels rely on lengths being 1 to the precision that they work in.
-            inner = _inner.in_unit_coordinates(self._settings["inner"])
-            fields = fields | unit_rows(self._unit, "vectors", precision, None, inner=inner)
+            fields = fields | self._normalised_again(precision)
+        if self._is_sparse:
+            return self._assemble(_sparse.as_dtype(fields, dtype), self._settings)
         wider = {
             name: fields[name].astype(dtype, copy=False)
             for name in ("unit", "dual")
@@ -157,7 +169,42 @@ class Directions(Collection):
         }
         return self._assemble(fields | wider, self._settings)
 
+    def _normalised_again(self, precision: np.dtype[Any]) -> dict[str, Any]:
+        """The kernels rely on lengths being 1, and means 0, to the precision that they work in."""
+        inner = self._settings["inner"]
+        vectors, roots = self._unit, _inner.relative_roots(inner)
+        if self._is_sparse:
+            vectors = _sparse.shifted(self._fields, inner)
+            if roots is not None:
+                vectors.data /= roots[vectors.indices]
+        elif roots is not None:
+            vectors = vectors / roots
+        return _unit_fields(vectors, "vectors", precision, None, center=self.center, inner=inner)
+
+    @classmethod
+    def _joined_fields(cls, parts: Sequence[Self]) -> dict[str, Any]:
+        if not any(part._is_sparse for part in parts):
+            return super()._joined_fields(parts)
+        return join_fields(
+            [
+                each._fields if each._is_sparse else _sparse.from_dense(each._fields, each.center)
+                for each in parts
+            ]
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self._is_sparse:
+            state["fields"] = _sparse.to_arrays(self._fields)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state, "Directions")
+        if "starts" in state["fields"]:
+            state = state | {"fields": _sparse.from_arrays(state["fields"])}
+        super().__setstate__(state)
+
     def _details(self) -> list[str]:
         inner = self._settings["inner"]
         kinds = [] if inner is None else ["matrix inner" if "matrix" in inner else "weighted"]
-        return ["centred"] * self.center + kinds
+        return ["sparse"] * self._is_sparse + ["centred"] * self.center + kinds

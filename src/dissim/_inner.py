@@ -66,6 +66,11 @@ def in_unit_coordinates(inner: Inner | None) -> Inner | None:
     return None if inner is None else inner | {"roots": np.ones_like(inner["roots"])}
 
 
+def relative_roots(inner: Inner | None) -> Array | None:
+    """The roots that features are multiplied by, of which the largest is 1."""
+    return None if inner is None else inner["roots"] / inner["roots"].max(initial=0)
+
+
 def on_reals(
     inner: Inner | None, features: int, complex_rows: bool, center: bool
 ) -> tuple[Array | None, Array | None, Callable[[Array], Array] | None]:
@@ -76,7 +81,9 @@ def on_reals(
     """
     if inner is None and not center:
         return None, None, None
-    roots = np.ones(features) if inner is None else inner["roots"] / inner["roots"].max(initial=0)
+    roots = relative_roots(inner)
+    if roots is None:
+        roots = np.ones(features)
     matrix = matrix_of(inner)
     averages = None
     if center:

@@ -136,7 +136,7 @@ def paired(
         )
     _check_same_labels(a.labels, b.labels)
     result = _memory.output(out, (len(a),), value_dtype(a, name), A, B)
-    tasks, count = _tiling.row_spans(len(a), a._shape[1], workers)
+    tasks, count = _tiling.row_spans(len(a), max(a._rows.work, b._rows.work), workers)
     _pool.run(
         lambda rows: tiles.paired(a._rows, b._rows, name, result, rows.start, rows.stop),
         tasks,

@@ -12,6 +12,7 @@ import numpy as np
 from dissim import _pool
 from dissim._kernels.rows import Rows
 from dissim._kernels.tiles import Plan, Reduction
+from dissim._postings import postings_for_matrix
 from dissim._types import Array
 
 # Work is counted in multiply-adds; storing a value costs about this many.
@@ -50,7 +51,7 @@ def uneven_spans(rows: int, width: int, uses: int, workers: int | None) -> tuple
 
 
 def prepare(a: Rows, b: Rows | None, form: str, workers: int | None) -> Plan:
-    plan = Plan(a, b, form)
+    plan = Plan(a, b, form, postings_for_matrix(a, b, workers))
     if plan.survey_rows:
         tasks, count = row_spans(plan.survey_rows, plan.width, workers)
         _pool.run(lambda rows: plan.survey(rows.start, rows.stop), tasks, count)

@@ -8,12 +8,54 @@ import numpy as np
 
 from dissim import _gate, _inner
 from dissim._kernels.ingest import normalize
+from dissim._kernels.rows import Pattern, Rows
 from dissim._types import Array
 
 
 def as_reals(rows: Array) -> Array:
     """Contiguous rows as the kernels see them: a complex feature is two real ones."""
     return rows.view(_gate.working_dtype(rows.dtype)) if rows.dtype.kind == "c" else rows
+
+
+def kernel_rows(
+    unit: Array, undefined: Array, dual: Array | None, pattern: Pattern | None = None
+) -> Rows:
+    values = as_reals(unit)
+    return Rows(
+        "complex" if unit.dtype.kind == "c" else "real",
+        values,
+        undefined.astype(values.dtype),
+        None if dual is None else as_reals(dual),
+        pattern,
+    )
+
+
+def dtypes_for(
+    given: np.dtype[Any], precision: np.dtype[Any], inner: _inner.Inner | None
+) -> tuple[np.dtype[Any], np.dtype[Any]]:
+    """The dtypes in which vectors are read and stored."""
+    least = np.complex64 if given.kind == "c" or _inner.is_complex(inner) else np.float32
+    return np.result_type(_gate.working_dtype(given), least), np.result_type(precision, least)
+
+
+def refuse_undefined(flags: Array, first: int, name: str, center: bool) -> None:
+    if flags.any():
+        raise ValueError(
+            f"{name} has no direction in row {first + _gate.first_row(flags)}, which is "
+            f"{'constant' if center else 'all zero'}; drop the row, or pass "
+            'undefined="orthogonal" to put it at sine 1 from every other'
+        )
+
+
+def check_lengths(squared: Array, first: int, name: str) -> Array:
+    """The lengths of rows under a matrix, from their squares."""
+    if not (squared > 0).all():
+        raise ValueError(
+            f"inner is not positive definite: it gives row "
+            f"{first + _gate.first_row(~(squared > 0))} of {name} no positive length"
+        )
+    lengths: Array = np.sqrt(squared)
+    return lengths
 
 
 def unit_rows(
@@ -31,14 +73,10 @@ def unit_rows(
     Each row is worked on in float64 and by itself, so equal vectors give equal bits whatever
     their dtype, position or company.
     """
-    is_complex = source.dtype.kind == "c" or _inner.is_complex(inner)
-
-    def dtype_for(real: np.dtype[Any]) -> np.dtype[Any]:
-        return np.result_type(real, np.complex64) if is_complex else real
-
-    reading = dtype_for(_gate.working_dtype(source.dtype))
+    reading, stored = dtypes_for(source.dtype, precision, inner)
+    is_complex = stored.kind == "c"
     roots, averages, multiply = _inner.on_reals(inner, source.shape[1], is_complex, center)
-    unit = np.empty(source.shape, dtype_for(precision))
+    unit = np.empty(source.shape, stored)
     dual = None if multiply is None else np.empty_like(unit)
     has_none = np.empty(len(source), bool)
 
@@ -51,24 +89,14 @@ def unit_rows(
         work = target if multiply is None else np.empty(target.shape)
         flags = has_none[rows]
         bad = normalize(as_reals(vectors), work, flags.view(np.uint8), averages, roots)
-        checked = flags if bad < 0 else flags[:bad]
-        if undefined == "raise" and checked.any():
-            raise ValueError(
-                f"{name} has no direction in row {rows.start + _gate.first_row(checked)}, which is "
-                f"{'constant' if center else 'all zero'}; drop the row, or pass "
-                'undefined="orthogonal" to put it at sine 1 from every other'
-            )
+        if undefined == "raise":
+            refuse_undefined(flags if bad < 0 else flags[:bad], rows.start, name, center)
         if bad >= 0:
             _gate.refuse_nonfinite(source, rows.start + bad, name, reading)
         if multiply is not None and dual is not None:
             product = multiply(work)
             squared = np.where(flags, 1, (work * product).sum(axis=1))
-            if not (squared > 0).all():
-                raise ValueError(
-                    f"inner is not positive definite: it gives row "
-                    f"{rows.start + _gate.first_row(~(squared > 0))} of {name} no positive length"
-                )
-            length = np.sqrt(squared)[:, np.newaxis]
+            length = check_lengths(squared, rows.start, name)[:, np.newaxis]
             np.divide(work, length, out=target)
             np.divide(product, length, out=as_reals(dual[rows]))
 

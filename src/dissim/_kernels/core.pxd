@@ -22,11 +22,40 @@ cdef extern from "dissim.h" nogil:
     ctypedef enum dissim_link:
         LINK_COMPLETE, LINK_AVERAGE, LINK_WEIGHTED, LINK_WARD
 
+    ctypedef struct dissim_pattern:
+        const int64_t *starts
+        const void *columns
+        c_bool is_wide
+        int64_t longest
+        const double *fills
+        const double *roots
+
+    enum: DISSIM_RUN_LEVEL, DISSIM_TIERS
+
+    ctypedef struct dissim_column:
+        pass
+
+    ctypedef struct dissim_postings:
+        int64_t count, slots, run_count
+        const int64_t *names
+        const int64_t *directory
+        int shift
+        dissim_column *columns
+        int32_t *rows
+        void *values
+        void *runs
+        void *sizes
+        float *tails
+        double largest_size
+        double[DISSIM_TIERS] largest_tails
+        double[DISSIM_TIERS] typical_tails
+
     ctypedef struct dissim_rows:
         const void *values
         const void *duals
         const void *traces
         int64_t count, width
+        dissim_pattern pattern
 
     ctypedef struct dissim_pairs:
         dissim_rows a, b
@@ -44,6 +73,8 @@ cdef extern from "dissim.h" nogil:
         c_bool needs_norms, needs_signs
         void *centre
         dissim_survey a, b
+        const dissim_postings *postings
+        c_bool indexes_a
 
     ctypedef struct dissim_sink:
         dissim_layout layout
@@ -205,6 +236,19 @@ cdef extern from "dissim.h" nogil:
             const dissim_geometry *, const void *, int64_t, void *, c_bool, c_bool *, double *
         ) nogil
         void gather(const dissim_box *, const void *, void *) nogil
+        void weigh(dissim_pattern *, int64_t) nogil
+        int64_t sparse_ingest_bytes(int64_t) nogil
+        int64_t normalize_sparse(
+            const dissim_rows *, int, const dissim_rows *, c_bool, int64_t, int64_t, int64_t *,
+            c_bool *, void *
+        ) nogil
+        void count_postings(
+            const dissim_postings *, const dissim_rows *, int, int64_t, int64_t, int32_t *
+        ) nogil
+        void lay_out_postings(const dissim_postings *, int32_t *, int64_t, int64_t *) nogil
+        void fill_postings(
+            const dissim_postings *, const dissim_rows *, int, int64_t, int64_t, int32_t *
+        ) nogil
         int64_t summarise(
             const dissim_summary *, const dissim_samples *, dissim_record *, const dissim_moments *
         ) nogil

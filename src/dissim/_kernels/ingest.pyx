@@ -3,8 +3,15 @@
 from cython cimport floating
 from libc.stdint cimport int64_t
 
-from dissim._kernels.core cimport c_bool, dissim_geometry
+from dissim._kernels.core cimport (
+    MEASURE_COMPLEX,
+    c_bool,
+    dissim_geometry,
+    dissim_kernels,
+    dissim_rows,
+)
 from dissim._kernels.dispatch cimport kernels_for
+from dissim._kernels.rows cimport Pattern, Rows
 
 import numpy as np
 
@@ -43,5 +50,33 @@ def normalize(
         found = kernels_for(sizeof(floating)).normalize(
             &geometry, &vectors[0, 0], vectors.shape[0], &unit[0, 0], sizeof(stored) == 4,
             <c_bool *>&undefined[0], &scratch[0]
+        )
+    return found
+
+
+def normalize_sparse(
+    Rows source not None,
+    Pattern target not None,
+    stored[::1] values,
+    int64_t[::1] counts,
+    unsigned char[::1] undefined,
+    int64_t start,
+    int64_t stop,
+):
+    """Like `normalize`, into the values and the target's columns and fills.
+
+    Each row starts where it does in the source, and `counts` gets its new length.
+    """
+    cdef const dissim_kernels *kernels = kernels_for(source.itemsize)
+    cdef unsigned char[::1] scratch = np.empty(
+        kernels.sparse_ingest_bytes(source.rows.pattern.longest), np.uint8
+    )
+    cdef dissim_rows unit = source.rows
+    cdef int64_t found
+    unit.values, unit.pattern = &values[0], target.pattern
+    with nogil:
+        found = kernels.normalize_sparse(
+            &source.rows, 2 if source.measure == MEASURE_COMPLEX else 1, &unit,
+            sizeof(stored) == 4, start, stop, &counts[0], <c_bool *>&undefined[0], &scratch[0]
         )
     return found

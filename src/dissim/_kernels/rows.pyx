@@ -6,6 +6,7 @@ from cpython.buffer cimport (
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
+from libc.stdint cimport int32_t, int64_t
 
 from dissim._kernels.core cimport (
     FORM_ABSCOS,
@@ -18,6 +19,16 @@ from dissim._kernels.core cimport (
     MEASURE_EXPECTED,
     MEASURE_REAL,
 )
+from dissim._kernels.dispatch cimport kernels_for
+
+import numpy as np
+
+ctypedef fused position:
+    int32_t
+    int64_t
+
+# Merging a stored value costs as much as reading this many dense ones.
+cdef int MERGE_WORK = 16
 
 cdef dict MEASURES = {
     "expected": MEASURE_EXPECTED, "real": MEASURE_REAL, "complex": MEASURE_COMPLEX
@@ -52,34 +63,138 @@ cdef Buffer writable(array):
     return buffer
 
 
-cdef class Rows:
-    """Real values (n, width), traces (n,), and duals like the values or None."""
+cdef int64_t first_broken_row(
+    dissim_pattern *pattern, const position *columns, int64_t count, int64_t room,
+    int64_t features, bint is_tidy
+) noexcept nogil:
+    """The first row that is not a proper run of columns, or -1. Also finds the longest."""
+    cdef int64_t row, at, start, stop
+    cdef position least, most
+    cdef int descends
+    for row in range(count):
+        start, stop = pattern.starts[row], pattern.starts[row + 1]
+        if not 0 <= start <= stop <= room:
+            return row
+        if start == stop:
+            continue
+        least = most = columns[start]
+        descends = 0
+        for at in range(start + 1, stop):
+            least, most = min(least, columns[at]), max(most, columns[at])
+            descends |= columns[at] <= columns[at - 1]
+        if least < 0 or most >= features or (is_tidy and descends):
+            return row
+        pattern.longest = max(pattern.longest, stop - start)
+    return -1
 
-    def __cinit__(self, str measure, values, traces, duals=None):
-        cdef Buffer first = readable(values)
+
+cdef const void *address(array) except? NULL:
+    """Where the array's memory lies, for a caller that keeps the array."""
+    if array is None:
+        return NULL
+    cdef Buffer buffer = readable(array)
+    return buffer.view.buf
+
+
+cdef class Pattern:
+    """The offsets and columns of sparse rows, checked. Tidy ones ascend within each row."""
+
+    def __init__(self, starts, columns, int64_t features, str name, *, bint is_tidy):
+        if not all(each.ndim == 1 and each.dtype.kind in "iu" for each in (starts, columns)):
+            raise ValueError(f"{name} is damaged: its sparse indices are not lists of integers")
+        self.starts = np.require(starts, np.int64, ["C", "A"])
+        self.count, self.features = len(starts) - 1, features
+        self.pattern.starts = <const int64_t *>address(self.starts)
+        self._set_columns(columns, columns.dtype != np.int32)
+        cdef int64_t broken = 0, room = len(columns)
+        cdef dissim_pattern *pattern = &self.pattern
+        if self.count >= 0 and 0 <= features < 2**62 and pattern.starts[0] == 0:
+            with nogil:
+                if pattern.is_wide:
+                    broken = first_broken_row(
+                        pattern, <const int64_t *>pattern.columns, self.count, room, features,
+                        is_tidy
+                    )
+                else:
+                    broken = first_broken_row(
+                        pattern, <const int32_t *>pattern.columns, self.count, room, features,
+                        is_tidy
+                    )
+        if broken >= 0:
+            raise ValueError(
+                f"{name} is damaged: the sparse indices of row {broken} are out of order or "
+                "out of range; build it again"
+            )
+        self.entries = pattern.starts[self.count]
+        if is_tidy:  # so that any two collections of one width agree
+            self._set_columns(self.columns, features >= 2**31)
+
+    def _set_columns(self, columns, bint is_wide):
+        self.columns = np.require(columns, np.int64 if is_wide else np.int32, ["C", "A"])
+        self.pattern.columns, self.pattern.is_wide = address(self.columns), is_wide
+
+    def completed(self, fills, roots, columns=None):
+        """The same rows with fills and roots, each perhaps None, and perhaps in other columns."""
+        cdef Pattern twin = Pattern.__new__(Pattern)
+        twin.pattern, twin.starts, twin.columns = self.pattern, self.starts, self.columns
+        twin.count, twin.features, twin.entries = self.count, self.features, self.entries
+        if columns is not None:
+            twin._set_columns(columns, self.features >= 2**31)
+        for array, length in (fills, self.count), (roots, self.features):
+            if array is not None and (array.shape != (length,) or array.dtype.char not in "dD"):
+                raise ValueError("a collection's arrays must agree in shape and dtype")
+        twin.fills, twin.roots = fills, roots
+        twin.pattern.fills = <const double *>address(fills)
+        twin.pattern.roots = <const double *>address(roots)
+        kernels_for(8).weigh(&twin.pattern, self.features)
+        return twin
+
+
+cdef class Rows:
+    """Real values (n, width), traces (n,), and duals like the values or None.
+
+    With a pattern the rows are sparse, and the values are a vector of those stored.
+    """
+
+    def __cinit__(self, str measure, values, traces, duals=None, Pattern pattern=None):
         self.measure = MEASURES[measure]
-        if first.view.ndim != 2 or first.view.itemsize not in (4, 8):
+        if values.ndim != 1 + (pattern is None) or values.itemsize not in (4, 8):
             raise ValueError("a collection's rows must be a matrix of float32 or float64")
-        self.itemsize = first.view.itemsize
-        self.buffers, self.values, self.traces = [first], values, traces
-        self.rows.values = first.view.buf
-        self.rows.count, self.rows.width = first.view.shape[0], first.view.shape[1]
-        self.rows.traces = self._hold(traces, 1)
+        self.itemsize = values.itemsize
+        self.buffers, self.values, self.traces, self.pattern = [], values, traces, pattern
+        cdef tuple shape = values.shape
+        cdef int parts = 2 if self.measure == MEASURE_COMPLEX else 1
+        if pattern is None:
+            self.rows.count, self.rows.width = shape
+        else:
+            self.rows.count, self.rows.width = pattern.count, pattern.features * parts
+            self.rows.pattern, shape = pattern.pattern, (pattern.entries * parts,)
+            if pattern.fills is not None and pattern.fills.itemsize != 8 * parts:
+                raise ValueError("a collection's arrays must agree in shape and dtype")
+        self.rows.values = self._hold(values, shape)
+        self.rows.traces = self._hold(traces, (self.rows.count,))
         if duals is not None:
-            self.rows.duals = self._hold(duals, 2)
+            self.rows.duals = self._hold(duals, shape)
 
     @property
     def shape(self):
         return self.rows.count, self.rows.width
 
-    cdef const void *_hold(self, array, int ndim) except? NULL:
+    @property
+    def columns(self):
+        """The column of each stored value, or None if the rows are dense."""
+        return None if self.pattern is None else self.pattern.columns
+
+    @property
+    def work(self):
+        """The width of a dense row that costs the pair kernel as much as a typical row here."""
+        if self.pattern is None:
+            return self.rows.width
+        return MERGE_WORK * (len(self.values) // max(self.rows.count, 1) + 1)
+
+    cdef const void *_hold(self, array, tuple shape) except? NULL:
         cdef Buffer buffer = readable(array)
-        if (
-            buffer.view.ndim != ndim
-            or <size_t>buffer.view.itemsize != self.itemsize
-            or buffer.view.shape[0] != self.rows.count
-            or (ndim == 2 and buffer.view.shape[1] != self.rows.width)
-        ):
+        if array.shape != shape or <size_t>buffer.view.itemsize != self.itemsize:
             raise ValueError("a collection's arrays must agree in shape and dtype")
         self.buffers.append(buffer)
         return buffer.view.buf

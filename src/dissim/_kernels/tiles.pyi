@@ -1,10 +1,13 @@
+from dissim._kernels.postings import Postings
 from dissim._kernels.rows import Rows
 from dissim._types import Array
 
 class Reduction: ...
 
 class Plan:
-    def __init__(self, a: Rows, b: Rows | None, form: str) -> None: ...
+    def __init__(
+        self, a: Rows, b: Rows | None, form: str, postings: Postings | None = None
+    ) -> None: ...
     @property
     def method(self) -> str: ...
     @property

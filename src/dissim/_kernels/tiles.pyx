@@ -17,6 +17,7 @@ from dissim._kernels.core cimport (
     dissim_survey,
 )
 from dissim._kernels.dispatch cimport kernels_for
+from dissim._kernels.postings cimport Postings
 from dissim._kernels.rows cimport Buffer, Rows, pairs_of, writable
 
 cdef dict LAYOUTS = {"matrix": SINK_MATRIX, "mirrored": SINK_MIRRORED, "condensed": SINK_CONDENSED}
@@ -37,11 +38,17 @@ cdef class Reduction:
 cdef class Plan:
     """How the matrix of a against b (or itself, if b is None) will be computed."""
 
-    def __cinit__(self, Rows a not None, Rows b, str form):
-        self.a, self.b = a, b
+    def __cinit__(self, Rows a not None, Rows b, str form, Postings postings=None):
+        self.a, self.b, self.postings = a, b, postings
         self.kernels = kernels_for(a.itemsize)
         self.plan.pairs = pairs_of(a, b, form)
-        self.plan.centre = allocate(a.rows.width * a.itemsize)
+        self.width = a.work if b is None else max(a.work, b.work)
+        if postings is not None:
+            self.plan.postings = &postings.index
+            self.plan.indexes_a = b is not None and postings.source is not b
+            self.width = postings.pair_work(b if self.plan.indexes_a else a)
+        elif a.pattern is None and (b is None or b.pattern is None):
+            self.plan.centre = allocate(a.rows.width * a.itemsize)
         with nogil:
             self.kernels.plan(&self.plan)
         if self.survey_rows:
@@ -64,15 +71,11 @@ cdef class Plan:
 
     @property
     def method(self):
-        return ("product", "centred", "difference", "pairwise")[<int>self.plan.method]
+        return ("product", "centred", "difference", "pairwise", "postings")[<int>self.plan.method]
 
     @property
     def cols(self):
         return self.plan.pairs.b.count
-
-    @property
-    def width(self):
-        return self.plan.pairs.b.width
 
     @property
     def survey_rows(self):

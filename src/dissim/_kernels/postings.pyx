@@ -1,0 +1,100 @@
+"""A collection's rows listed by column; csrc/sparse.h describes the arrays."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from dissim._kernels.core cimport (
+    DISSIM_RUN_LEVEL,
+    DISSIM_TIERS,
+    MEASURE_COMPLEX,
+    dissim_column,
+)
+from dissim._kernels.dispatch cimport kernels_for
+from dissim._kernels.rows cimport Buffer, readable
+
+import numpy as np
+
+COLUMN = np.dtype([("start", np.int64), ("count", np.int32), ("level", np.int32)])
+
+
+cdef class Postings:
+    """Built by `count` over all the rows, `lay_out`, `fill` over all the rows, and `finish`.
+
+    `names` lists the columns in use, or is None to give every column a slot.
+    """
+
+    def __init__(self, Rows source not None, names):
+        self.source, self.held = source, []
+        self.kernels = kernels_for(source.itemsize)
+        self.parts = 2 if source.measure == MEASURE_COMPLEX else 1
+        features = source.rows.width // self.parts
+        self.index.count = source.rows.count
+        self.index.slots = features if names is None else len(names)
+        if names is not None:
+            names = names.astype(np.int64)
+            self.index.shift = max((features // (len(names) + 1)).bit_length() - 1, 0)
+            groups = np.bincount(
+                (names >> self.index.shift) + 1, minlength=(features >> self.index.shift) + 2
+            )
+            self.index.names = <const int64_t *>self._hold(names)
+            self.index.directory = <const int64_t *>self._hold(groups.cumsum(dtype=np.int64))
+
+    cdef void *_hold(self, array) except? NULL:
+        cdef Buffer buffer = readable(array)
+        self.held.append(buffer)
+        return buffer.view.buf
+
+    @property
+    def slots(self):
+        """The length of the counts that building needs."""
+        return self.index.slots + 1
+
+    def count(self, int32_t[::1] counts, int64_t start, int64_t stop):
+        with nogil:
+            self.kernels.count_postings(
+                &self.index, &self.source.rows, self.parts, start, stop, &counts[0]
+            )
+
+    def lay_out(self, int32_t[:, ::1] counts, bint with_tails):
+        """Turn the counts of each share of the rows into its cursors."""
+        cdef int64_t[2] totals
+        self.columns = np.empty(self.slots, COLUMN)
+        self.index.columns = <dissim_column *>self._hold(self.columns)
+        with nogil:
+            self.kernels.lay_out_postings(&self.index, &counts[0, 0], counts.shape[0], totals)
+        dtype = self.source.values.dtype
+        self.index.run_count = totals[1] // self.index.count
+        self.index.rows = <int32_t *>self._hold(np.empty(totals[0], np.int32))
+        self.index.values = self._hold(np.empty(totals[0] * self.parts, dtype))
+        self.index.runs = self._hold(np.zeros(totals[1] * self.parts, dtype))
+        self.sizes = np.empty(self.index.count, dtype)
+        self.index.sizes = self._hold(self.sizes)
+        if with_tails:
+            self.tails = np.empty((DISSIM_TIERS, self.index.count), np.float32)
+            self.index.tails = <float *>self._hold(self.tails)
+
+    def fill(self, int32_t[::1] cursors, int64_t start, int64_t stop):
+        with nogil:
+            self.kernels.fill_postings(
+                &self.index, &self.source.rows, self.parts, start, stop, &cursors[0]
+            )
+
+    def finish(self):
+        self.index.largest_size = self.sizes.max()
+        if self.tails is not None:
+            self.index.largest_tails = self.tails.max(axis=1)
+            sample = self.tails[:, :: self.index.count // 1000 + 1]
+            self.index.typical_tails = np.sort(sample, axis=1)[:, sample.shape[1] * 9 // 10]
+
+    @property
+    def run_share(self):
+        """The share of the columns that are stored with a value for every row."""
+        return self.index.run_count / float(self.slots)
+
+    def pair_work(self, Rows asking not None):
+        """The multiply-adds in a tile that cost what a pair does, if both sides are alike."""
+        counts = self.columns["count"].astype(np.float64)
+        is_run = self.columns["level"] <= DISSIM_RUN_LEVEL
+        costs = np.where(is_run, 4, 24 * counts / self.index.count)
+        terms = self.parts * asking.values.size / float(asking.rows.count)
+        per_term = (counts * costs).sum() / max(counts.sum(), 1) + 200.0 / self.index.count
+        return int(terms * per_term) + 1
