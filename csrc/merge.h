@@ -5,8 +5,6 @@
 
 #include "stored.h"
 
-#define MERGE_CHUNK 256
-
 typedef struct {
     stored_row a, b;
     const dissim_pattern *pattern; /* of a, which is sparse */

@@ -1,6 +1,8 @@
 /* Builds the postings in three passes (count, lay out, fill), and multiplies rows by them. */
 #include "postings.h"
 
+#include "pair.h"
+
 #define RUN_VECS 8
 
 typedef struct {
@@ -26,6 +28,12 @@ INLINE posting posting_of(const dissim_postings *index, const dissim_pattern *pa
 
 INLINE int64_t postings_in(const dissim_rows *rows, const stored_row *row) {
     return row->count + (rows->pattern.fills != NULL);
+}
+
+/* Under a matrix, a row's size is the greater length of its values and its duals. */
+INLINE double size_of(const dissim_rows *rows, const real *others, int64_t count, double squares) {
+    double other = rows->duals ? dot(others, others, count) : 0;
+    return sqrt(other > squares ? other : squares);
 }
 
 /* Adds to each slot's count the rows in [start, stop) that hold it. */
@@ -83,7 +91,7 @@ INLINE void fill_rows(const dissim_postings *index, const dissim_rows *rows, int
             total += squares[tier];
             if (index->tails) index->tails[tier * index->count + i] = sqrtf((float)total) * (1 + 0x1p-20f) + 0x1p-60f;
         }
-        ((real *)index->sizes)[i] = (real)sqrt(total);
+        ((real *)index->sizes)[i] = (real)size_of(rows, row.values, row.count * parts, total);
     }
 }
 
@@ -107,7 +115,7 @@ INLINE int64_t list_terms(const dissim_postings *index, const dissim_rows *rows,
         terms[count] = (term){index->columns[p.slot], sign * p.re, sign * p.im};
         count += terms[count].column.count > 0;
     }
-    *size = sqrt(squares);
+    *size = size_of(rows, row.duals, row.count * parts, squares);
     return count;
 }
 
@@ -116,16 +124,25 @@ int64_t KERNEL(terms_of)(const dissim_postings *index, const dissim_rows *rows, 
     return parts == 1 ? list_terms(index, rows, 1, i, terms, size) : list_terms(index, rows, 2, i, terms, size);
 }
 
-INLINE void add_list(const dissim_postings *index, const term *t, const product_sums *sums, int parts) {
-    const list_part list = part_of(index, t->column, parts, sums->left, sums->right);
+INLINE void add_part(list_part list, const term *t, product_sums *sums, int parts, bool notes) {
     const real x = t->re, x_im = t->im, *y = list.values, *y_im = y + t->column.count;
     real *restrict re = sums->re, *restrict im = sums->im;
-    const int64_t left = sums->left;
+    int32_t *restrict touched = sums->touched;
+    int64_t left = sums->left, noted = sums->touched_count;
     for (int64_t at = 0; at < list.count; at++) {
         int64_t j = list.rows[at] - left;
+        if (notes) touched[noted] = (int32_t)j, noted += re[j] == 0;
         if (parts == 1) re[j] += x * y[at];
         else re[j] += x * y[at] + x_im * y_im[at], im[j] += x * y_im[at] - x_im * y[at];
     }
+    sums->touched_count = noted;
+}
+
+INLINE void add_list(const dissim_postings *index, const term *t, product_sums *sums, int parts) {
+    const list_part list = part_of(index, t->column, parts, sums->left, sums->right);
+    if (sums->touched_count + list.count > sums->touched_room) sums->touched_room = -1;
+    if (sums->touched_room >= 0) add_part(list, t, sums, parts, true);
+    else add_part(list, t, sums, parts, false);
 }
 
 /* Adds every run to some vectors of sums, the last of which may be cut short at `rest` lanes. */
@@ -155,13 +172,14 @@ INLINE void add_runs_at(const dissim_postings *index, const term *terms, int64_t
     }
 }
 
-INLINE void add_all(const dissim_postings *index, term *terms, int64_t count, const product_sums *sums,
+INLINE void add_all(const dissim_postings *index, term *terms, int64_t count, product_sums *sums,
                     int parts) {
     int64_t runs = 0;
     for (int64_t t = 0; t < count; t++)
         if (is_run(terms[t].column)) {
             term run = terms[t];
             terms[t] = terms[runs], terms[runs++] = run;
+            sums->touched_room = -1;
         } else {
             add_list(index, terms + t, sums, parts);
         }
@@ -179,7 +197,7 @@ INLINE void add_all(const dissim_postings *index, term *terms, int64_t count, co
     }
 }
 
-void KERNEL(multiply)(const dissim_postings *index, term *terms, int64_t count, const product_sums *sums) {
+void KERNEL(multiply)(const dissim_postings *index, term *terms, int64_t count, product_sums *sums) {
     if (sums->im) add_all(index, terms, count, sums, 2);
     else add_all(index, terms, count, sums, 1);
 }

@@ -55,6 +55,8 @@ INLINE list_part part_of(const dissim_postings *index, dissim_column column, int
 typedef struct {
     real *re, *im; /* im is NULL for real rows */
     int64_t left, right;
+    int32_t *touched; /* the sums that have been added to, some perhaps twice */
+    int64_t touched_count, touched_room; /* the room becomes -1 once they are too many to list */
 } product_sums;
 
 /* Lists the terms of row i that meet any indexed row; returns how many. `size` is the length of
@@ -63,7 +65,7 @@ int64_t KERNEL(terms_of)(const dissim_postings *index, const dissim_rows *rows, 
                          term *terms, double *size);
 
 /* Adds the terms' products to the sums: lists in order, then runs in order. It reorders them. */
-void KERNEL(multiply)(const dissim_postings *index, term *terms, int64_t count, const product_sums *sums);
+void KERNEL(multiply)(const dissim_postings *index, term *terms, int64_t count, product_sums *sums);
 
 /* A bound on the error of a sum that passes through so many additions, as a share of the product of
  * the two rows' sizes. The rest is for rounding the terms, and for rows whose length is not exactly

@@ -18,6 +18,8 @@ typedef struct {
 /* Up to this level, a column is stored as a run with a value for every row. */
 #define DISSIM_RUN_LEVEL 4
 #define DISSIM_TIERS 8
+/* The most dense queries that meet a sparse row at once. */
+#define DISSIM_TURNED_BATCH 128
 
 typedef struct {
     int64_t start; /* in the lists, or in the runs */

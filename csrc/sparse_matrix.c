@@ -29,6 +29,7 @@ typedef struct {
 
 static int64_t lay_out(workspace *w, const dissim_plan *plan, int64_t rows, int64_t cols, void *scratch) {
     arena memory = {scratch, 0};
+    *w = (workspace){.sums.touched_room = -1};
     w->plan = plan, w->parts = parts_of(plan->pairs.measure);
     w->asking = plan->indexes_a ? &plan->pairs.b : &plan->pairs.a;
     w->line = round_up(plan->indexes_a ? rows : cols, TILE_COLS) + LINE_REALS;
@@ -43,10 +44,6 @@ static int64_t lay_out(workspace *w, const dissim_plan *plan, int64_t rows, int6
 
 int64_t KERNEL(sparse_scratch_bytes)(const dissim_plan *plan, int64_t rows, int64_t cols) {
     return lay_out(&(workspace){0}, plan, rows, cols, NULL);
-}
-
-INLINE double mean_length(const dissim_rows *rows) {
-    return rows->pattern.starts ? (double)rows->pattern.starts[rows->count] / (double)rows->count : 0;
 }
 
 dissim_limits KERNEL(sparse_limits)(const dissim_plan *plan) {

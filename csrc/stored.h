@@ -3,6 +3,9 @@
 
 #include "kernel.h"
 
+/* How many values of two rows the pair kernel lays side by side at a time. */
+#define MERGE_CHUNK 256
+
 typedef struct {
     const real *values, *duals;
     const void *columns; /* NULL for a dense row */
@@ -19,6 +22,11 @@ INLINE bool has_sparse_side(const dissim_pairs *pairs) {
 
 INLINE int64_t longest_of(const dissim_rows *rows, int parts) {
     return rows->pattern.starts ? rows->pattern.longest : rows->width / parts;
+}
+
+/* How many values a sparse row stores on average; 0 for dense rows. */
+INLINE double mean_length(const dissim_rows *rows) {
+    return rows->pattern.starts ? (double)rows->pattern.starts[rows->count] / (double)rows->count : 0;
 }
 
 INLINE stored_row stored_of(const dissim_rows *rows, int parts, int64_t i) {

@@ -38,6 +38,12 @@ def _csr(data: Array, columns: Array, starts: Array, features: int) -> Any:
     return _scipy().csr_array(arrays, (len(starts) - 1, features))
 
 
+def run_positions(firsts: Array, lengths: Array) -> tuple[Array, Array]:
+    """Where runs of these lengths start when laid end to end, and every position in them."""
+    starts = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
+    return starts, np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], lengths)
+
+
 def _as_csr(source: Any, dtype: np.dtype[Any]) -> Any:
     """Only COO adds up duplicates when it is converted, so it alone must be widened first."""
     if source.format == "coo" and source.dtype.kind != "b":
@@ -94,7 +100,7 @@ def unit_rows(
 
     starts = np.concatenate([[0], counts.cumsum()])
     if starts[-1] < pattern.entries:
-        kept = np.arange(starts[-1]) + np.repeat(given.indptr[:-1] - starts[:-1], counts)
+        kept = run_positions(given.indptr[:-1], counts)[1]
         data, columns = data[kept], columns[kept]
     unit, dual = _csr(data, columns, starts, features), None
     if matrix is not None:

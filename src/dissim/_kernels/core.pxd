@@ -30,7 +30,7 @@ cdef extern from "dissim.h" nogil:
         const double *fills
         const double *roots
 
-    enum: DISSIM_RUN_LEVEL, DISSIM_TIERS
+    enum: DISSIM_RUN_LEVEL, DISSIM_TIERS, DISSIM_TURNED_BATCH
 
     ctypedef struct dissim_column:
         pass
@@ -236,6 +236,11 @@ cdef extern from "dissim.h" nogil:
             const dissim_geometry *, const void *, int64_t, void *, c_bool, c_bool *, double *
         ) nogil
         void gather(const dissim_box *, const void *, void *) nogil
+        int64_t probe_bytes(dissim_collector *, const dissim_postings *, c_bool) nogil
+        int64_t probe(
+            dissim_collector *, const dissim_postings *, int64_t, int64_t, double, void *
+        ) nogil
+        void probe_turned(dissim_collector *, const dissim_postings *, dissim_block, void *) nogil
         void weigh(dissim_pattern *, int64_t) nogil
         int64_t sparse_ingest_bytes(int64_t) nogil
         int64_t normalize_sparse(

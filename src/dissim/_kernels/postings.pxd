@@ -1,5 +1,6 @@
+from dissim._kernels.collect cimport Collector
 from dissim._kernels.core cimport dissim_kernels, dissim_postings
-from dissim._kernels.rows cimport Rows
+from dissim._kernels.rows cimport Buffer, Rows
 
 
 cdef class Postings:
@@ -11,3 +12,4 @@ cdef class Postings:
     cdef object columns, sizes, tails
 
     cdef void *_hold(self, array) except? NULL
+    cdef Buffer _scratch(self, Collector collector, bint is_turned)

@@ -1,5 +1,8 @@
+from dissim._kernels.collect import Collector
 from dissim._kernels.rows import Rows
 from dissim._types import Array
+
+TURNED_BATCH: int
 
 class Postings:
     def __init__(self, source: Rows, names: Array | None) -> None: ...
@@ -12,3 +15,7 @@ class Postings:
     @property
     def run_share(self) -> float: ...
     def pair_work(self, asking: Rows) -> int: ...
+    def probe(self, collector: Collector, start: int, stop: int, budget: float) -> int: ...
+    def probe_turned(
+        self, collector: Collector, top: int, bottom: int, left: int, right: int
+    ) -> None: ...

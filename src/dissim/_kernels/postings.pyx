@@ -2,10 +2,13 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from dissim._kernels.collect cimport Collector
 from dissim._kernels.core cimport (
     DISSIM_RUN_LEVEL,
     DISSIM_TIERS,
+    DISSIM_TURNED_BATCH,
     MEASURE_COMPLEX,
+    dissim_block,
     dissim_column,
 )
 from dissim._kernels.dispatch cimport kernels_for
@@ -13,6 +16,7 @@ from dissim._kernels.rows cimport Buffer, readable
 
 import numpy as np
 
+TURNED_BATCH = DISSIM_TURNED_BATCH
 COLUMN = np.dtype([("start", np.int64), ("count", np.int32), ("level", np.int32)])
 
 
@@ -69,7 +73,9 @@ cdef class Postings:
         self.sizes = np.empty(self.index.count, dtype)
         self.index.sizes = self._hold(self.sizes)
         if with_tails:
-            self.tails = np.empty((DISSIM_TIERS, self.index.count), np.float32)
+            # A vector may be read beyond the last row.
+            padded = np.zeros(DISSIM_TIERS * self.index.count + 16, np.float32)
+            self.tails = padded[:DISSIM_TIERS * self.index.count].reshape(DISSIM_TIERS, -1)
             self.index.tails = <float *>self._hold(self.tails)
 
     def fill(self, int32_t[::1] cursors, int64_t start, int64_t stop):
@@ -98,3 +104,26 @@ cdef class Postings:
         terms = self.parts * asking.values.size / float(asking.rows.count)
         per_term = (counts * costs).sum() / max(counts.sum(), 1) + 200.0 / self.index.count
         return int(terms * per_term) + 1
+
+    cdef Buffer _scratch(self, Collector collector, bint is_turned):
+        size = self.kernels.probe_bytes(&collector.c, &self.index, is_turned)
+        return readable(np.empty(size, np.uint8))
+
+    def probe(self, Collector collector not None, int64_t start, int64_t stop, double budget):
+        """Search these rows, the base, for some of the queries; return the next one."""
+        cdef Buffer scratch = self._scratch(collector, False)
+        with nogil:
+            start = self.kernels.probe(
+                &collector.c, &self.index, start, stop, budget, scratch.view.buf
+            )
+        return start
+
+    def probe_turned(
+        self, Collector collector not None, int64_t top, int64_t bottom, int64_t left, int64_t right
+    ):
+        """Search part of the base for a batch of these rows, the queries."""
+        cdef Buffer scratch = self._scratch(collector, True)
+        with nogil:
+            self.kernels.probe_turned(
+                &collector.c, &self.index, dissim_block(top, bottom, left, right), scratch.view.buf
+            )

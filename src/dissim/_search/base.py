@@ -5,6 +5,7 @@ from __future__ import annotations
 from dissim._collection import Collection
 from dissim._kernels.collect import Collector
 from dissim._kernels.tree import WIDEST
+from dissim._search.inverted import Inverted
 from dissim._search.job import Job, exhaustive_job
 from dissim._search.projection import screen_cycles
 from dissim._search.request import Request
@@ -28,6 +29,9 @@ class Base:
         """`queries` and `request` are typical of the searches to come; any others work too."""
         self.collection = collection
         self.route = _route(collection, queries, request, workers)
+        self._inverted = Inverted(collection)
+        if queries._is_sparse and 0 < len(collection) <= _MOST_ROWS:
+            self._inverted.prepared(workers)
 
     @property
     def pivots(self) -> int:
@@ -37,16 +41,19 @@ class Base:
     def meets_pairs_once(self, goal: str) -> bool:
         """Whether a self-join with this goal should serve both rows of a pair at once.
 
-        Not where rows stop early, nor for neighbours in a tree: either way a row by itself
-        meets far fewer than half of the others.
+        Not where rows stop early, nor for neighbours in a tree or among sparse rows: there a row
+        by itself meets far fewer than half of the others.
         """
-        return goal != "enough" and not (goal == "nearest" and isinstance(self.route, Tree))
+        is_selective = isinstance(self.route, Tree) or self.collection._is_sparse
+        return goal != "enough" and not (goal == "nearest" and is_selective)
 
     def job(self, queries: Collection, collector: Collector, workers: int | None) -> Job:
         if max(collector.shape) > _MOST_ROWS:
             raise ValueError(f"a search takes at most {_MOST_ROWS:,} rows a side; divide the data")
         if 0 in collector.shape:
             return Job((), lambda task, fork: None, 1)
+        if queries._is_sparse or self.collection._is_sparse:
+            return self._inverted.job(queries, collector, workers)
         if self.route is None:
             return exhaustive_job(collector, workers)
         return self.route.job(queries, collector, workers)
@@ -60,6 +67,8 @@ def _route(
         min(rows, len(queries)) <= _PREPARATION
         or rows * len(queries) * (1 + width / 100) < _FEWEST_PAIRS
         or not width
+        or base._is_sparse
+        or queries._is_sparse
         or rows > _MOST_ROWS
     ):
         return None

@@ -13,7 +13,9 @@ import numpy as np
 
 from dissim import _gate
 from dissim._collection import Collection
+from dissim._sparse import run_positions
 from dissim._types import Array
+from dissim._unit import as_reals
 
 _FEWEST_ROWS = 1000
 # A sample of 2 √n rows holds about 2 g pairs of copies if a typical row has g.
@@ -25,40 +27,97 @@ class Copies(NamedTuple):
     rank: Array  # per row: how many lower rows equal it
 
 
+def _bits(values: Array) -> Array:
+    return values.view(f"u{values.itemsize}").astype(np.uint64, copy=False)
+
+
+def _stirred(words: Array) -> Array:
+    """Round numbers differ only in their high bits, which a product alone would lose."""
+    stirred: Array = words ^ (words >> np.uint64(31))
+    return stirred
+
+
+def _odd_numbers(rng: np.random.Generator, count: int) -> Array:
+    return rng.integers(2**63, size=count, dtype=np.uint64) * 2 + 1
+
+
+class _DenseWords:
+    def __init__(self, collection: Collection, rng: np.random.Generator) -> None:
+        self._values, self._traces = collection._values, collection._traces
+        self._multipliers = _odd_numbers(rng, self._values.shape[1] + 1)
+
+    def _of(self, rows: Array | slice) -> Array:
+        return _bits(np.column_stack([self._values[rows], self._traces[rows]]))
+
+    def hashes(self, rows: Array | slice) -> Array:
+        hashes: Array = np.einsum("ij,j->i", _stirred(self._of(rows)), self._multipliers)
+        return hashes
+
+    def are_equal(self, these: Array, those: Array) -> Array:
+        is_equal: Array = (self._of(these) == self._of(those)).all(axis=1)
+        return is_equal
+
+
+class _SparseWords:
+    def __init__(self, collection: Collection, rng: np.random.Generator) -> None:
+        self._unit, self._fills = collection._fields["unit"], collection._fields["fills"]
+        self._lengths = np.diff(self._unit.indptr)
+        self._multipliers = _odd_numbers(rng, 3)
+
+    def _of(self, rows: Array | slice) -> tuple[Array, Array, Array]:
+        """The rows' columns and values, and the offsets of each row in those."""
+        starts, places = run_positions(self._unit.indptr[:-1][rows], self._lengths[rows])
+        values = _bits(as_reals(self._unit.data[places, np.newaxis]))
+        return self._unit.indices[places].astype(np.uint64), values, starts
+
+    def hashes(self, rows: Array | slice) -> Array:
+        columns, values, starts = self._of(rows)
+        words = columns * self._multipliers[2]
+        for part, multiplier in zip(values.T, self._multipliers, strict=False):
+            words = _stirred((words ^ _stirred(part)) * multiplier)
+        return _row_sums(words, starts)
+
+    def are_equal(self, these: Array, those: Array) -> Array:
+        is_equal: Array = self._lengths[these] == self._lengths[those]
+        if self._fills is not None:
+            is_equal &= self._fills[these] == self._fills[those]
+        columns, values, starts = self._of(these[is_equal])
+        other_columns, other_values, _ = self._of(those[is_equal])
+        differs = (columns != other_columns) | (values != other_values).any(axis=1)
+        is_equal[is_equal.copy()] = _row_sums(differs, starts) == 0
+        return is_equal
+
+
+def _row_sums(words: Array, starts: Array) -> Array:
+    return np.diff(np.insert(words.cumsum(dtype=np.uint64), 0, 0)[starts])
+
+
 def find_copies(collection: Collection, workers: int | None) -> Copies | None:
     """The copies among the rows, or None if there are too few to matter."""
     count = len(collection)
     if count < _FEWEST_ROWS:
         return None
-    values, traces = collection._values, collection._traces
     rng = np.random.default_rng(0)
-    multipliers = rng.integers(2**63, size=values.shape[1] + 1, dtype=np.uint64) * 2 + 1
-    bits = f"u{values.itemsize}"
+    kind = _SparseWords if collection._is_sparse else _DenseWords
+    words = kind(collection, rng)
 
-    def hashes_of(rows: Array | slice) -> Array:
-        words = (
-            np.column_stack([values[rows], traces[rows]]).view(bits).astype(np.uint64, copy=False)
-        )
-        # Round numbers differ only in their high bits, which a product alone would lose.
-        hashes: Array = np.einsum("ij,j->i", words ^ (words >> np.uint64(31)), multipliers)
-        return hashes
-
-    sample = np.sort(hashes_of(rng.choice(count, 2 * math.isqrt(count), replace=False)))
+    sample = np.sort(words.hashes(rng.choice(count, 2 * math.isqrt(count), replace=False)))
     if (np.arange(len(sample)) - np.searchsorted(sample, sample)).sum() < 2 * _MANY_COPIES:
         return None
 
     hashes = np.empty(count, np.uint64)
-    _gate.for_row_pieces(values, lambda rows: np.copyto(hashes[rows], hashes_of(rows)), workers)
+    # Stands for the rows' size, for dividing them into pieces.
+    bulk = np.broadcast_to(collection._traces[0], (count, collection._values.size // count + 1))
+    _gate.for_row_pieces(bulk, lambda rows: np.copyto(hashes[rows], words.hashes(rows)), workers)
     order = np.argsort(hashes, kind="stable")
     repeats = np.zeros(count, bool)
 
     def compare(span: slice) -> None:
         at = np.arange(max(span.start, 1), span.stop)
         this, previous = order[at], order[at - 1]
-        is_equal = (values[this].view(bits) == values[previous].view(bits)).all(axis=1)
-        repeats[at] = is_equal & (traces[this] == traces[previous]) & (this > previous)
+        repeats[at] = words.are_equal(this, previous) & (this > previous)
 
-    _gate.for_row_pieces(values, compare, workers)
+    _gate.for_row_pieces(bulk, compare, workers)
     positions = np.arange(count, dtype=np.int32)
     starts = np.maximum.accumulate(np.where(repeats, 0, positions))
     copies = Copies(np.empty_like(positions), np.empty_like(positions))

@@ -1,0 +1,436 @@
+/* Searches with a sparse side; docs/sparse.md proves the bounds.
+ *
+ * A query adds up its products with the base, rarest column first, and stops once its remaining
+ * columns, its tail, could add too little to matter. A row is a candidate if its partial sum plus
+ * the product of the two tails' lengths reaches the least cosine still wanted, the floor.
+ */
+#include "collect.h"
+#include "postings.h"
+
+/* Rows searched at a time, so that their sums stay in the cache. */
+#define SPAN 65536
+/* A query that may stop early starts with this many. */
+#define FIRST_SPAN 1024
+/* Rows that share a tag of the forest. */
+#define GROUP 1024
+/* Columns are added until a typical row's tail can bring at most this share of the floor. */
+#define TAIL_SHARE 0.7
+/* The share of a query's cost that goes to finding its first neighbours. */
+#define SEED_SHARE 0.1
+#define ALL_LANES ((1u << LANES) - 1)
+
+typedef struct {
+    dissim_collector *c;
+    const dissim_postings *index;
+    int parts;
+    bool ignores_sign;
+    double slack;         /* of the pair kernel */
+    double verify_cycles; /* of a typical pair */
+
+    int64_t i, count, added; /* the query, its terms, and how many are in the sums */
+    term *terms, *unsorted;
+    double *tails, *cycles; /* of the terms from each on: their length, and cost per base row */
+    double size, error, floor;
+
+    /* A row that has been offered has NaN as its sum, which passes no test. */
+    product_sums sums;
+    entry *candidates, *best;
+    float *magnitudes; /* of the query's values, by the low bits of their columns */
+    int64_t mask;
+    bool has_magnitudes;
+} searcher;
+
+static int64_t lay_out(searcher *s, dissim_collector *c, const dissim_postings *index,
+                       const dissim_rows *asking, int64_t span, void *scratch) {
+    const dissim_pairs *pairs = &c->pairs;
+    arena memory = {scratch, 0};
+    s->c = c, s->index = index, s->parts = parts_of(pairs->measure);
+    s->ignores_sign = pairs->form != FORM_COS;
+    const int64_t terms = longest_of(asking, s->parts) + 2;
+    const int64_t lengths = longest_of(&pairs->a, s->parts) + longest_of(&pairs->b, s->parts);
+    s->slack = pair_slack(MERGE_CHUNK) + (double)lengths / 8 * DBL_EPSILON;
+    s->verify_cycles = 100 + 8 * (mean_length(&pairs->a) + mean_length(&pairs->b));
+    for (s->mask = 255; s->mask < smaller(64 * terms, 32767);) s->mask = 2 * s->mask + 1;
+
+    s->sums.re = take(&memory, span + LANES, sizeof(real));
+    s->sums.im = s->parts == 2 ? take(&memory, span + LANES, sizeof(real)) : NULL;
+    s->magnitudes = take(&memory, s->mask + 1, sizeof(float));
+    if (scratch) memset(s->sums.re, 0, (size_t)memory.used);
+    s->sums.touched = take(&memory, span + 1, sizeof(int32_t));
+    s->candidates = take(&memory, span + 1, sizeof(entry));
+    s->best = take(&memory, smaller(c->k, span), sizeof(entry));
+    s->terms = take(&memory, terms, sizeof(term)), s->unsorted = take(&memory, terms, sizeof(term));
+    s->tails = take(&memory, terms, sizeof(double)), s->cycles = take(&memory, terms, sizeof(double));
+    return memory.used + CACHE_LINE;
+}
+
+/* How far the computed bound on a cosine can lie below the pair kernel's own. */
+static double error_of(const searcher *s, int64_t terms, double size) {
+    const dissim_pairs *pairs = &s->c->pairs;
+    double error = product_error(terms + 8, s->parts), largest = s->index->largest_size;
+    if (!pairs->a.duals) return error * size * largest + s->slack;
+    /* Under a matrix, the pair kernel and the stored duals also err in proportion to the sizes. */
+    double longest = (double)smaller(longest_of(&pairs->a, s->parts), longest_of(&pairs->b, s->parts));
+    return (error + s->slack + longest * longest * DBL_EPSILON) * (size + largest) * (size + largest);
+}
+
+/* A cosine below this is of no use to query i. It is infinite if none is. */
+INLINE double floor_of(const searcher *s, int64_t i) {
+    double chord = reach_of(s->c, i, s->slack) + trace_of(&s->c->pairs.a, i);
+    return chord < 0 ? INFINITY : 1 - chord / 2;
+}
+
+INLINE void update_floor(searcher *s) { s->floor = floor_of(s, s->i) - s->error; }
+
+/* Orders the query's terms from the rarest column to the commonest. */
+static void begin_query(searcher *s, int64_t i) {
+    s->i = i;
+    s->count = KERNEL(terms_of)(s->index, &s->c->pairs.a, s->parts, i, s->unsorted, &s->size);
+    s->error = error_of(s, s->count, s->size);
+    int64_t places[DISSIM_LEVELS] = {0};
+    for (int64_t t = 0; t < s->count; t++) places[s->unsorted[t].column.level]++;
+    for (int64_t level = DISSIM_LEVELS - 1, before = 0; level >= 0; level--)
+        before += places[level], places[level] = before - places[level];
+    for (int64_t t = 0; t < s->count; t++) s->terms[places[s->unsorted[t].column.level]++] = s->unsorted[t];
+
+    const double per_posting = 2 / (double)s->index->count;
+    double squares = s->tails[s->count] = s->cycles[s->count] = 0;
+    for (int64_t t = s->count - 1; t >= 0; t--) {
+        const term *x = s->terms + t;
+        squares += (double)x->re * x->re + (double)x->im * x->im;
+        s->tails[t] = sqrt(squares);
+        s->cycles[t] = s->cycles[t + 1] + (is_run(x->column) ? 1.5 / LANES : x->column.count * per_posting);
+    }
+}
+
+INLINE int64_t span_of(const searcher *s) { return s->sums.right - s->sums.left; }
+
+INLINE void add_until(searcher *s, int64_t stop) {
+    KERNEL(multiply)(s->index, s->terms + s->added, stop - s->added, &s->sums);
+    s->added = stop;
+}
+
+/* The tier that holds all of the query's terms from t on. */
+INLINE int tier_from(const searcher *s, int64_t t) { return t < s->count ? tier_of(s->terms[t].column.level) : 0; }
+
+/* The lengths of the rows' tails, from the left of the span. */
+INLINE const float *row_tails(const searcher *s) {
+    return s->index->tails + tier_from(s, s->added) * s->index->count + s->sums.left;
+}
+
+INLINE real score_at(const searcher *s, int64_t at) {
+    real re = s->sums.re[at];
+    if (s->parts == 2) return real_sqrt(re * re + s->sums.im[at] * s->sums.im[at]);
+    return s->ignores_sign ? (real)fabs(re) : re;
+}
+
+INLINE vec scores_at(const product_sums *sums, int parts, bool ignores_sign, int64_t at) {
+    vec re = v_load(sums->re + at);
+    if (parts == 1) return ignores_sign ? v_abs(re) : re;
+    vec im = v_load(sums->im + at);
+    return v_sqrt(v_fma(re, re, v_mul(im, im)));
+}
+
+/* From `at` on, the first vector of rows in which a score plus `tail` times the row's passes the
+ * cut; those lanes are set. Returns the span or more if there is none. */
+INLINE int64_t next_above_as(const searcher *s, int parts, bool ignores_sign, bool has_tail, real tail,
+                             real cut, int64_t at, uint32_t *lanes) {
+    const product_sums sums = s->sums;
+    const float *tails = row_tails(s);
+    const vec length = v_set(tail), limit = v_set(cut);
+    for (const int64_t span = span_of(s); at < span; at += LANES) {
+        vec bound = scores_at(&sums, parts, ignores_sign, at);
+        if (has_tail) bound = v_fma(length, v_load_floats(tails + at), bound);
+        uint32_t below = v_not_above(bound, limit);
+        if (below == ALL_LANES) continue;
+        *lanes = ~below & (span - at < LANES ? (1u << (span - at)) - 1 : ALL_LANES);
+        break;
+    }
+    return at;
+}
+
+INLINE int64_t next_above(const searcher *s, bool has_tail, real tail, real cut, int64_t at, uint32_t *lanes) {
+    if (s->parts == 2) return next_above_as(s, 2, true, has_tail, tail, cut, at, lanes);
+    return s->ignores_sign ? next_above_as(s, 1, true, has_tail, tail, cut, at, lanes)
+                           : next_above_as(s, 1, false, has_tail, tail, cut, at, lanes);
+}
+
+/* Lists the rows whose bound passes the floor; returns how many, or just over `most`. */
+static int64_t gather(searcher *s, int64_t most) {
+    const real tail = (real)s->tails[s->added], cut = (real)s->floor;
+    int64_t found = 0;
+    if (s->sums.touched_room >= 0 && tail * s->index->largest_tails[tier_from(s, s->added)] < cut) {
+        const float *tails = row_tails(s);
+        for (int64_t t = 0; t < s->sums.touched_count; t++) {
+            int32_t at = s->sums.touched[t];
+            real score = score_at(s, at);
+            s->candidates[found] = (entry){score, at};
+            found += score + tail * tails[at] > cut;
+        }
+        s->c->tally.bounded += s->sums.touched_count;
+        return found;
+    }
+    s->sums.touched_room = -1; /* any row may now be offered, and so marked */
+    uint32_t lanes = 0;
+    for (int64_t at = 0; found <= most && (at = next_above(s, true, tail, cut, at, &lanes)) < span_of(s); at += LANES)
+        for (; lanes; lanes &= lanes - 1) {
+            int32_t place = (int32_t)at + lowest_bit(lanes);
+            s->candidates[found++] = (entry){score_at(s, place), place};
+        }
+    s->c->tally.bounded += span_of(s);
+    return found;
+}
+
+INLINE void offer_at(searcher *s, int64_t at) {
+    if (isnan(s->sums.re[at])) return;
+    s->sums.re[at] = NAN;
+    if (offer(s->c, s->i, s->sums.left + at, 0)) update_floor(s);
+}
+
+/* The k highest scores so far: a heap with the lowest on top, which a newcomer must beat. */
+typedef struct {
+    int64_t count, k;
+    real cut;
+} leaders;
+
+NOINLINE void enter(searcher *s, leaders *heap, entry next) {
+    if (!is_eligible(s->c, s->i, s->sums.left + next.row)) return;
+    entry *best = s->best;
+    int64_t at = 0;
+    if (heap->count < heap->k) {
+        for (at = heap->count++; at && next.key < best[(at - 1) / 2].key; at = (at - 1) / 2) best[at] = best[(at - 1) / 2];
+    } else {
+        for (int64_t child = 1; child < heap->k; at = child, child = 2 * at + 1) {
+            child += child + 1 < heap->k && best[child + 1].key < best[child].key;
+            if (next.key <= best[child].key) break;
+            best[at] = best[child];
+        }
+    }
+    best[at] = next;
+    if (heap->count == heap->k) heap->cut = best[0].key;
+}
+
+/* Offers the rows with the highest scores above a cut, to raise the floor before the others are
+ * looked at. They are taken from the candidates, or from the whole span if there are none. */
+static void offer_best(searcher *s, double cut, int64_t candidates) {
+    leaders heap = {0, smaller(s->c->k, span_of(s)), (real)cut};
+    uint32_t lanes = 0;
+    if (candidates) {
+        for (int64_t t = 0; t < candidates; t++)
+            if (s->candidates[t].key > heap.cut) enter(s, &heap, s->candidates[t]);
+    } else if (s->sums.touched_room >= 0 && cut >= 0) {
+        for (int64_t t = 0; t < s->sums.touched_count; t++) {
+            entry next = {score_at(s, s->sums.touched[t]), s->sums.touched[t]};
+            if (next.key > heap.cut) enter(s, &heap, next);
+        }
+    } else {
+        s->sums.touched_room = -1;
+        for (int64_t at = 0; (at = next_above(s, false, 0, heap.cut, at, &lanes)) < span_of(s); at += LANES)
+            for (; lanes; lanes &= lanes - 1) {
+                entry next = {score_at(s, at + lowest_bit(lanes)), (int32_t)at + lowest_bit(lanes)};
+                if (next.key > heap.cut) enter(s, &heap, next);
+            }
+    }
+    for (int64_t t = heap.count - 1; t >= 0; t--) offer_at(s, s->best[t].row);
+}
+
+INLINE double magnitude_at(const dissim_pattern *pattern, const stored_row *row, const real *values,
+                           int parts, int64_t at) {
+    int64_t column = column_at(row, at);
+    double re = shifted(pattern, row, values[at * parts], column, 0);
+    if (parts == 1) return fabs(re);
+    double im = shifted(pattern, row, values[at * 2 + 1], column, 1);
+    return sqrt(re * re + im * im);
+}
+
+static void set_magnitudes(searcher *s, bool is_set) {
+    const dissim_rows *a = &s->c->pairs.a;
+    const stored_row row = stored_of(a, s->parts, s->i);
+    for (int64_t at = 0; at < row.count; at++) {
+        float *place = s->magnitudes + (column_at(&row, at) & s->mask);
+        float magnitude = (float)magnitude_at(&a->pattern, &row, row.values, s->parts, at) * (1 + 0x1p-22f) + FLT_MIN;
+        *place = !is_set ? 0 : magnitude > *place ? magnitude : *place;
+    }
+    s->has_magnitudes = is_set;
+}
+
+/* A bound on the whole cosine with row j that needs no merge, and is tight for positive values. */
+static double product_of_magnitudes(searcher *s, int64_t j) {
+    const dissim_rows *a = &s->c->pairs.a, *b = &s->c->pairs.b;
+    if (!s->has_magnitudes) set_magnitudes(s, true);
+    const stored_row row = stored_of(b, s->parts, j);
+    double sum = 0;
+    s->c->tally.projected++;
+    if (s->parts == 1 && !b->pattern.fills && !row.is_wide) {
+        for (int64_t at = 0; at < row.count; at++)
+            sum += s->magnitudes[((const int32_t *)row.columns)[at] & s->mask] * fabs(row.duals[at]);
+        return sum;
+    }
+    for (int64_t at = 0; at < row.count; at++)
+        sum += s->magnitudes[column_at(&row, at) & s->mask] * magnitude_at(&b->pattern, &row, row.duals, s->parts, at);
+    const stored_row query = stored_of(a, s->parts, s->i);
+    return sum + (fabs(query.fill[0]) + fabs(query.fill[1])) * (fabs(row.fill[0]) + fabs(row.fill[1])) * b->pattern.weight;
+}
+
+static void offer_candidates(searcher *s, int64_t found) {
+    const dissim_pairs *pairs = &s->c->pairs;
+    const real tail = (real)s->tails[s->added];
+    const float *tails = row_tails(s);
+    const bool refines = tail > 0 && pairs->a.pattern.starts && pairs->b.pattern.starts;
+    for (int64_t t = 0; t < found; t++) {
+        const int64_t at = s->candidates[t].row, j = s->sums.left + at;
+        const real score = score_at(s, at);
+        if (!(score + tail * tails[at] > s->floor) || !is_eligible(s->c, s->i, j)) continue;
+        if (score > s->floor || !refines || product_of_magnitudes(s, j) > s->floor) offer_at(s, at);
+    }
+}
+
+/* Whether every row that shares no column with the query is at a cosine of exactly 0. */
+INLINE bool strangers_tie(const searcher *s) {
+    const dissim_pairs *pairs = &s->c->pairs;
+    return s->size == 0 || !(pairs->a.duals || pairs->a.pattern.fills || pairs->b.pattern.fills);
+}
+
+INLINE void settle(searcher *s, int64_t at) {
+    if (score_at(s, at) > s->floor) offer_at(s, at);
+    s->sums.re[at] = NAN;
+}
+
+/* No bound can discard a tie, but ties go to the lower row: of the rows that share no column with
+ * the query, only the first k can be among its nearest. */
+static void offer_with_ties(searcher *s) {
+    const int64_t left = s->sums.left, span = span_of(s);
+    for (const term *t = s->terms; t < s->terms + s->count; t++)
+        if (is_run(t->column)) {
+            const real *run = (const real *)s->index->runs + t->column.start * s->parts + left;
+            for (int64_t at = 0; at < span; at++)
+                if (run[at] != 0 || run[at + (s->parts - 1) * s->index->count] != 0) settle(s, at);
+        } else {
+            list_part list = part_of(s->index, t->column, s->parts, left, s->sums.right);
+            for (int64_t at = 0; at < list.count; at++) settle(s, list.rows[at] - left);
+        }
+    const dissim_form form = s->c->pairs.form;
+    const real key = key_of(form, angle_value((pair_angle){1, 0, 0}, form));
+    int64_t wanted = s->c->goal == GOAL_NEAREST ? s->c->k : span;
+    for (int64_t at = 0; at < span && wanted && key <= limit_of(s->c, s->i); at++)
+        if (!isnan(s->sums.re[at]) && is_eligible(s->c, s->i, left + at)) offer(s->c, s->i, left + at, 0), wanted--;
+}
+
+static void clear_sums(searcher *s) {
+    real *areas[] = {s->sums.re, s->sums.im};
+    for (int part = 0; part < s->parts; part++)
+        if (s->sums.touched_room < 0)
+            memset(areas[part], 0, (size_t)round_up(span_of(s), LANES) * sizeof(real));
+        else
+            for (int64_t t = 0; t < s->sums.touched_count; t++) areas[part][s->sums.touched[t]] = 0;
+}
+
+/* Finds some near rows from the rarest columns, which are cheap and say the most. */
+static void seed(searcher *s) {
+    const double span = (double)span_of(s), k = (double)s->c->k, all = s->cycles[0] * span;
+    const double budget = fmax(SEED_SHARE * all, 8 * k);
+    int64_t stop = 0;
+    while (stop < s->count && all - s->cycles[stop] * span < budget) stop++;
+    if (s->cycles[stop] * span < k * s->verify_cycles) return;
+    add_until(s, stop);
+    offer_best(s, 0, 0);
+}
+
+static void search_span(searcher *s) {
+    const bool is_nearest = s->c->goal == GOAL_NEAREST;
+    const double span = (double)span_of(s);
+    s->added = s->sums.touched_count = 0;
+    s->sums.touched_room = smaller(span_of(s), span_of(s) / LANES + 16);
+    if (is_nearest && s->floor <= 0) seed(s);
+
+    int64_t stop = s->added, found = 0;
+    while (stop < s->count && s->tails[stop] * s->index->typical_tails[tier_from(s, stop)] > TAIL_SHARE * s->floor) stop++;
+    if (stop < s->count) {
+        add_until(s, stop);
+        /* Beyond so many candidates, the remaining columns cost less than they do. */
+        int64_t most = (int64_t)((s->cycles[stop] + 1.0 / LANES) * span / (s->verify_cycles / 4)) + s->c->k * is_nearest;
+        found = gather(s, most);
+        if (found > most) stop = s->count;
+    }
+    if (stop == s->count) {
+        add_until(s, stop);
+        if (is_nearest && s->floor <= 0) offer_best(s, strangers_tie(s) ? 0 : s->floor, 0);
+        if (s->floor <= 0 && strangers_tie(s)) {
+            offer_with_ties(s);
+            clear_sums(s);
+            return;
+        }
+        found = gather(s, INT64_MAX);
+    }
+    if (is_nearest && found > 2) offer_best(s, -INFINITY, found);
+    offer_candidates(s, found);
+    clear_sums(s);
+}
+
+/* The first row from `left` on whose group is not all in the query's tree already. */
+static int64_t first_unjoined(const dissim_collector *c, int64_t i, int64_t left) {
+    for (const int64_t count = c->pairs.b.count; c->parents && left < count;) {
+        int64_t group = left / GROUP, first = group * GROUP;
+        int32_t root = common_root(c->parents, c->tags + group, NULL, first, smaller(GROUP, count - first));
+        if (root != root_of(c->parents, own_row(c, i))) break;
+        left = first + GROUP;
+    }
+    return left;
+}
+
+int64_t KERNEL(probe_bytes)(dissim_collector *c, const dissim_postings *index, bool is_turned) {
+    return lay_out(&(searcher){0}, c, index, is_turned ? &c->pairs.b : &c->pairs.a, smaller(index->count, SPAN), NULL);
+}
+
+/* Searches the postings of the base for queries from `start`, until `stop` or until about `budget`
+ * cycles are spent. Returns the next query. */
+int64_t KERNEL(probe)(dissim_collector *c, const dissim_postings *index, int64_t start, int64_t stop,
+                      double budget, void *scratch) {
+    searcher s = {0};
+    lay_out(&s, c, index, &c->pairs.a, smaller(index->count, SPAN), scratch);
+    const int64_t verified = c->tally.verified;
+    int64_t i = start;
+    for (; i < stop && (double)(c->tally.verified - verified) * s.verify_cycles < budget; i++) {
+        begin_query(&s, i);
+        budget -= (s.cycles[0] + 0.5) * (double)index->count;
+        int64_t left = c->both_ways ? i + 1 : 0, span = c->goal == GOAL_ENOUGH ? FIRST_SPAN : SPAN;
+        if (!(s.error < 1)) { /* rows whose offsets dwarf them, under extreme weights */
+            KERNEL(offer_all)(c, (dissim_block){i, i + 1, left, index->count});
+            continue;
+        }
+        while ((left = first_unjoined(c, i, left)) < index->count) {
+            update_floor(&s);
+            if (s.floor == INFINITY) break;
+            s.sums.left = left, s.sums.right = left = smaller(left + span, index->count);
+            search_span(&s);
+            span = SPAN;
+        }
+        if (s.has_magnitudes) set_magnitudes(&s, false);
+    }
+    return i;
+}
+
+/* For dense queries, which no filter helps: they are the indexed side, and each row of the base
+ * meets a batch of them a vector at a time. */
+void KERNEL(probe_turned)(dissim_collector *c, const dissim_postings *index, dissim_block block, void *scratch) {
+    searcher s = {0};
+    const int64_t batch = block.bottom - block.top;
+    lay_out(&s, c, index, &c->pairs.b, batch, scratch);
+    s.sums.left = block.top, s.sums.right = block.bottom, s.sums.touched_room = -1;
+    real floors[DISSIM_TURNED_BATCH + LANES];
+    for (int64_t at = 0; at < batch + LANES; at++) floors[at] = at < batch ? (real)floor_of(&s, block.top + at) : INFINITY;
+    for (int64_t j = block.left; j < block.right; j++) {
+        s.count = KERNEL(terms_of)(index, &c->pairs.b, s.parts, j, s.terms, &s.size);
+        KERNEL(multiply)(index, s.terms, s.count, &s.sums);
+        const vec error = v_set((real)error_of(&s, s.count, s.size));
+        for (int64_t at = 0; at < batch; at += LANES) {
+            vec bound = v_add(scores_at(&s.sums, s.parts, s.ignores_sign, at), error);
+            for (uint32_t lanes = v_not_above(v_load(floors + at), bound); lanes; lanes &= lanes - 1) {
+                int64_t place = at + lowest_bit(lanes);
+                if (place < batch && offer(c, block.top + place, j, 0)) floors[place] = (real)floor_of(&s, block.top + place);
+            }
+        }
+        clear_sums(&s);
+    }
+    c->tally.bounded += batch * (block.right - block.left);
+}
