@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import numbers
 import warnings
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +18,7 @@ from dissim import _gate, _parameters, _pool
 from dissim._collection import Collection
 from dissim._directions import Directions
 from dissim._kmeans import fit, space
-from dissim._kmeans.chunk import Chunk
+from dissim._kmeans.chunk import Chunk, Source
 from dissim._kmeans.result import KMeansResult
 from dissim._kmeans.sums import Extent, Grid
 from dissim._operands import operands
@@ -94,46 +95,86 @@ def kmeans(
     array([0, 1])
     """
     a, _ = operands(A, None, "kmeans", workers)
-    k = _parameters.integer(k, "k", 1)
-    if k > min(len(a), _MOST_CLUSTERS):
-        most = f"the {len(a)} rows of A" if k > len(a) else _MOST_CLUSTERS
-        raise ValueError(f"k must be at most {most}, not {k}; ask for fewer clusters")
-    n_init = _parameters.integer(n_init, "n_init", 1)
-    max_iter = _parameters.integer(max_iter, "max_iter", 1)
-    if not isinstance(tol, numbers.Real):
-        raise TypeError(f"tol must be a number, not {tol!r}")
-    if not 0 <= float(tol) < np.inf:
-        raise ValueError(f"tol must be finite and not negative, not {tol}")
-    weighting = _checked_weights(weights, a)
-    start = _checked_start(init, a, k, n_init)
-    generator = np.random.default_rng(rng) if start is None else None
-    grid = Grid.covering(Extent.of(a, weighting, workers), a, k)
-
-    best, least_empty = None, 0
-    with _pool.progress_bar(progress, None) as advance:
-        for _ in range(n_init):
-            source = Chunk(a, weighting, grid, workers)
-            if generator is not None:
-                start = fit.seeds(source, k, init == "k-means++", generator, advance)
-            assert start is not None
-            centres, n_iter, empty = fit.iterate(source, start, max_iter, tol, advance)
-            cost = source.cost(centres)
-            if best is None or cost < best.cost:
-                best, least_empty = KMeansResult(centres, source.labels, cost, n_iter), empty
-    if least_empty:
-        warnings.warn(
-            f"A has only {k - least_empty} distinct rows that count, so {least_empty} of the "
-            f"{k} clusters are empty; use a smaller k",
-            stacklevel=2,
-        )
-    assert best is not None
-    return best
+    options = Options.checked(a, len(a), k, init, n_init, max_iter, tol)
+    weighting = checked_weights(weights, a)
+    Usable.of(a, weighting).check()
+    grid = Grid.covering(Extent.of(a, weighting, workers), a, options.k)
+    return options.best_run(lambda: Chunk(a, weighting, grid, workers), rng, progress)
 
 
-def _checked_weights(weights: ArrayLike | None, A: Collection) -> Array | None:
-    counts = ~A.undefined if isinstance(A, Directions) else np.True_
-    if not counts.any():
-        raise ValueError("no row of A has a direction, so there is nothing to cluster")
+class Options(NamedTuple):
+    """The arguments that do not depend on where the rows are."""
+
+    k: int
+    start: Collection | None
+    is_greedy: bool
+    n_init: int
+    max_iter: int
+    tol: float
+
+    @classmethod
+    def checked(
+        cls, like: Collection, rows: int, k: int, init: Any, n_init: int, max_iter: int, tol: Any
+    ) -> Options:
+        k = _parameters.integer(k, "k", 1)
+        if k > min(rows, _MOST_CLUSTERS):
+            most = f"the {rows} rows of A" if k > rows else _MOST_CLUSTERS
+            raise ValueError(f"k must be at most {most}, not {k}; ask for fewer clusters")
+        n_init = _parameters.integer(n_init, "n_init", 1)
+        max_iter = _parameters.integer(max_iter, "max_iter", 1)
+        if not isinstance(tol, numbers.Real):
+            raise TypeError(f"tol must be a number, not {tol!r}")
+        if not 0 <= float(tol) < np.inf:
+            raise ValueError(f"tol must be finite and not negative, not {tol}")
+        start = _checked_start(init, like, k, n_init)
+        return cls(k, start, start is None and init == "k-means++", n_init, max_iter, float(tol))
+
+    def best_run(self, new_source: Callable[[], Source], rng: Any, progress: bool) -> KMeansResult:
+        k, start, is_greedy, n_init, max_iter, tol = self
+        generator = np.random.default_rng(rng) if start is None else None
+        best, least_empty = None, 0
+        with _pool.progress_bar(progress, None) as advance:
+            for _ in range(n_init):
+                source = new_source()
+                if generator is not None:
+                    start = fit.seeds(source, k, is_greedy, generator, advance)
+                assert start is not None
+                centres, n_iter, empty = fit.iterate(source, start, max_iter, tol, advance)
+                cost = source.cost(centres)
+                if best is None or cost < best.cost:
+                    best, least_empty = KMeansResult(centres, source.labels, cost, n_iter), empty
+        if least_empty:
+            warnings.warn(
+                f"A has only {k - least_empty} distinct rows that count, so {least_empty} of the "
+                f"{k} clusters are empty; use a smaller k",
+                stacklevel=3,
+            )
+        assert best is not None
+        return best
+
+
+class Usable(NamedTuple):
+    """Whether any row could be clustered, and whether any such row has weight."""
+
+    has_row: bool
+    has_weight: bool
+
+    @classmethod
+    def of(cls, A: Collection, weights: Array | None) -> Usable:
+        counts = ~A.undefined if isinstance(A, Directions) else np.True_
+        return cls(bool(counts.any()), weights is None or bool((counts & (weights > 0)).any()))
+
+    def merge(self, other: Usable) -> Usable:
+        return Usable(self.has_row or other.has_row, self.has_weight or other.has_weight)
+
+    def check(self) -> None:
+        if not self.has_row:
+            raise ValueError("no row of A has a direction, so there is nothing to cluster")
+        if not self.has_weight:
+            raise ValueError("weights are zero for every row that could be clustered")
+
+
+def checked_weights(weights: ArrayLike | None, A: Collection) -> Array | None:
     if weights is None:
         return None
     checked = _parameters.finite(weights, "weights")
@@ -142,8 +183,6 @@ def _checked_weights(weights: ArrayLike | None, A: Collection) -> Array | None:
             f"weights must have one value for each of the {len(A)} rows, not shape {checked.shape}"
         )
     _parameters.require(checked >= 0, "weights", "is negative; use 0 to leave a row out")
-    if not (counts & (checked > 0)).any():
-        raise ValueError("weights are zero for every row that could be clustered")
     return checked
 
 

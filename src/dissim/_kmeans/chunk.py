@@ -6,6 +6,7 @@ it gives can be merged with those of other chunks, so rows may also be spread ov
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Protocol
@@ -29,6 +30,9 @@ class Source(Protocol):
     """Rows, each with a label and a gap: its squared distance to the nearest centre so far."""
 
     grid: Grid
+
+    @property
+    def labels(self) -> Array: ...
 
     def assign(self, centres: Collection) -> Statistics:
         """Label each row with its nearest centre. Merged by `Statistics.merge`."""
@@ -138,6 +142,13 @@ class Chunk:
         if not isinstance(A, Uncertain) and (undefined := A._fields["undefined"]).any():
             self._pull = np.where(undefined, 0.0, 1.0 if self._pull is None else self._pull)
 
+    def copy(self) -> Chunk:
+        """A chunk of the same rows, whose calls leave this one as it is."""
+        twin, nearest = copy.copy(self), copy.copy(self._nearest)
+        nearest.labels, nearest.margins = nearest.labels.copy(), nearest.margins.copy()
+        twin._nearest, twin._gaps = nearest, self._gaps.copy()
+        return twin
+
     @property
     def labels(self) -> Array:
         return self._nearest.labels
@@ -220,10 +231,7 @@ class Chunk:
         return float(_weighted(self._gaps, self._pull).sum())
 
     def rows_at(self, positions: Array) -> Collection:
-        ends = _weighted(self._gaps, self._pull).cumsum()
-        # Rounding may put a position beyond the last row that has a gap.
-        last = np.searchsorted(ends, ends[-1])
-        return self._points[np.minimum(np.searchsorted(ends, positions, "right"), last)]
+        return self._points[owners_of(_weighted(self._gaps, self._pull).cumsum(), positions)]
 
     def widest_gap(self) -> tuple[float, Collection]:
         gaps = self._gaps if self._pull is None else np.where(self._pull > 0, self._gaps, -1)
@@ -256,6 +264,14 @@ class Chunk:
             for row in values[(vectors == space.vectors_of(centre)).all(axis=1)][:1]:
                 labels -= row > self._gaps * (1 + 2 * tolerance(centre))
         np.minimum(self._gaps, self._values(centre, labels), out=self._gaps)
+
+
+def owners_of(ends: Array, positions: Array) -> Array:
+    """Which of some gaps, laid end to end, each position falls in."""
+    # Rounding may put a position beyond the last gap that has any width.
+    last = np.searchsorted(ends, ends[-1])
+    owners: Array = np.minimum(np.searchsorted(ends, positions, "right"), last)
+    return owners
 
 
 def _weighted(values: Array, weights: Array | None) -> Array:

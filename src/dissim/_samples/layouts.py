@@ -18,7 +18,7 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 def from_array(samples: Any, weights: Any, object_axis: Axes, sample_axis: Axes) -> Source:
     values, mask = _gate.as_numbers_and_mask(samples, "samples")
-    objects, rows = _choose_axes(values.shape, object_axis, sample_axis)
+    objects, rows = choose_axes(values.shape, object_axis, sample_axis)
     if weights is not None:
         weights = _weights_for(weights, values.shape, objects, rows)
     if objects != (0,) or rows != (1,):
@@ -126,7 +126,7 @@ def _vector(weights: Any, length: int, position: int) -> Array:
     return _weights_for(weights, (length, 1), (), (0,), f"samples[{position}]")
 
 
-def _choose_axes(
+def choose_axes(
     shape: tuple[int, ...], object_axis: Axes, sample_axis: Axes
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     ndim = len(shape)
@@ -181,7 +181,19 @@ def _weights_for(
     name: str = "samples",
 ) -> Array:
     """A view with one weight per sample, and axes `objects + rows` of an array of this shape."""
-    given = _gate.as_numbers(weights, "weights")
+    full = aligned_weights(_gate.as_numbers(weights, "weights"), shape, objects, rows, name)
+    wanted = tuple(shape[axis] for axis in (*objects, *rows))
+    return np.asarray(full) if full.shape == wanted else np.broadcast_to(full, wanted)
+
+
+def aligned_weights(
+    given: Any,
+    shape: tuple[int, ...],
+    objects: tuple[int, ...],
+    rows: tuple[int, ...],
+    name: str = "samples",
+) -> Any:
+    """An array, in memory or not, with axes `objects + rows`; those that it lacked have size 1."""
     order = [*objects, *rows]
     # The weights' axes are in the samples' own order: all of them, or without some.
     for axes in ([], sorted(rows), sorted(order), list(range(len(shape)))):
@@ -190,9 +202,7 @@ def _weights_for(
             size == 1 or (axis in order and size == shape[axis]) for axis, size in sizes.items()
         ):
             full = given.reshape([sizes.get(axis, 1) for axis in sorted(order)])
-            full = full.transpose([sorted(order).index(axis) for axis in order])
-            wanted = tuple(shape[axis] for axis in order)
-            return full if full.shape == wanted else np.broadcast_to(full, wanted)
+            return full.transpose([sorted(order).index(axis) for axis in order])
     shared = f", or {tuple(shape[axis] for axis in sorted(rows))} if all objects share them"
     raise ValueError(
         f"weights must have one value for each sample of {name}, so shape "

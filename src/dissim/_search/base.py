@@ -48,8 +48,7 @@ class Base:
         return goal != "enough" and not (goal == "nearest" and is_selective)
 
     def job(self, queries: Collection, collector: Collector, workers: int | None) -> Job:
-        if max(collector.shape) > _MOST_ROWS:
-            raise ValueError(f"a search takes at most {_MOST_ROWS:,} rows a side; divide the data")
+        check_size(max(collector.shape))
         if 0 in collector.shape:
             return Job((), lambda task, fork: None, 1)
         if queries._is_sparse or self.collection._is_sparse:
@@ -57,6 +56,11 @@ class Base:
         if self.route is None:
             return exhaustive_job(collector, workers)
         return self.route.job(queries, collector, workers)
+
+
+def check_size(rows: int) -> None:
+    if rows > _MOST_ROWS:
+        raise ValueError(f"a search takes at most {_MOST_ROWS:,} rows a side; divide the data")
 
 
 def _route(

@@ -38,9 +38,12 @@ def search_form(collection: Collection, form: Form | None) -> Form:
     return name
 
 
-def nearest_request(base: Collection, is_self: bool, k: int, form: Form | None) -> Request:
+def nearest_request(
+    base: Collection, is_self: bool, k: int, form: Form | None, rows: int | None = None
+) -> Request:
+    """`rows` is the size of the whole base, if this is only a part of it."""
     count = _parameters.integer(k, "k", 1)
-    candidates = max(base._shape[0] - is_self, 0)
+    candidates = max((base._shape[0] if rows is None else rows) - is_self, 0)
     if count > candidates:
         note = ", as a row is not its own neighbour" if is_self else ""
         raise ValueError(f"k is {count}, but there are only {candidates} candidates{note}")

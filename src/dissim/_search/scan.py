@@ -54,7 +54,7 @@ class Scan:
         def search(fork: Collector, top: int, bottom: int, left: int, right: int) -> None:
             self._sketch.scan(sketch, fork, top, bottom, left, right)
 
-        most_rows = max(6, min(_LARGEST_BATCH, _BATCH_BYTES // (2 * collector.width)))
+        most_rows = _batch_rows(collector)
         return block_job(
             search,
             collector,
@@ -62,6 +62,17 @@ class Scan:
             most_rows,
             workers,
         )
+
+    def search_across(self, collector: Collector, split: int) -> None:
+        """Of a self-join, the pairs with a row on each side of `split`, and a few before it."""
+        sketch = self._sketch if self._is_centred else self._sketch_of(self._base, True, 1)
+        left, right = split // PANEL * PANEL, len(self._base)
+        for batch in _pool.spans(split, _batch_rows(collector)):
+            self._sketch.scan(sketch, collector, batch.start, batch.stop, left, right)
+
+
+def _batch_rows(collector: Collector) -> int:
+    return max(6, min(_LARGEST_BATCH, _BATCH_BYTES // (2 * collector.width)))
 
 
 def _placement(base: Collection) -> projection.Placement:
