@@ -332,6 +332,17 @@ def test_an_index_serves_threads_pickles_and_wider_queries(features, rng):
         index.__setstate__(index.__getstate__() | {"format": 99})
 
 
+@pytest.mark.parametrize("make", [Uncertain, Directions])
+def test_progress_while_preparing(make, capsys, rng):
+    rows = rng.standard_normal((20_000, 50))
+    Index(make(rows), workers=2)
+    assert not capsys.readouterr().err
+    A = make(rows, workers=2, progress=True)
+    assert "100%" in capsys.readouterr().err
+    Index(A, workers=2, progress=True)
+    assert "100%" in capsys.readouterr().err
+
+
 def test_progress(capsys):
     knn(U3, k=1, progress=True)
     within(U3, radius=1, progress=True)

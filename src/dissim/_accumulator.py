@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from dissim import _gate
+from dissim import _features, _gate, _labelled
 from dissim._collection import FORMAT, check_format
 from dissim._kernels.keys import number_objects
 from dissim._kernels.moments import Summariser
+from dissim._samples import frames, layouts, table
 from dissim._samples import groups as _groups
-from dissim._samples import layouts, table
 from dissim._samples import records as _records
 from dissim._types import Array
 from dissim._uncertain import Uncertain, check_same_scale
@@ -28,11 +29,12 @@ class Accumulator:
 
     as in `Uncertain.from_samples` and to the same accuracy, however the rows are batched.
     Memory is proportional to the groups, and an update's time to its batch. Threads may share
-    an accumulator; processes can each fill one, then pickle and `merge` them.
+    an accumulator; processes can each fill one, then pickle and `merge` them. Batches with named
+    features are aligned to the first.
 
     Parameters
     ----------
-    scale : array_like, (d,), optional
+    scale : array_like (d,) or mapping from feature names, optional
         Divides each feature, for features in different units.
     nan_policy : {"raise", "omit"}
         Whether a row with a NaN or a masked cell is an error, or is dropped.
@@ -48,11 +50,18 @@ class Accumulator:
     """
 
     __module__ = "dissim"
-    __slots__ = ("_label_dtype", "_lock", "_omit_nan", "_records", "_scale", "_slots")
+    __slots__ = ("_features", "_label_dtype", "_lock", "_omit_nan", "_records", "_scale", "_slots")
 
     def __init__(
-        self, *, scale: ArrayLike | None = None, nan_policy: Literal["raise", "omit"] = "raise"
+        self,
+        *,
+        scale: ArrayLike | Mapping[Any, float] | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> None:
+        # Features are held in the order of the scale's names, or else of the first named batch.
+        self._features: Array | None = None
+        if (named := _features.by_name(scale)) is not None:
+            self._features, scale = _labelled.as_names(named), list(named.values())
         if scale is not None:
             scale = _gate.as_numbers(scale, "scale")
             scale = _gate.positive_per_feature(scale, "scale", scale.size)
@@ -70,9 +79,9 @@ class Accumulator:
 
     def update(
         self,
-        rows: ArrayLike,
+        rows: Any,
         groups: Any,
-        weights: ArrayLike | None = None,
+        weights: Any = None,
         *,
         workers: int | None = None,
         progress: bool = False,
@@ -81,8 +90,8 @@ class Accumulator:
 
         Parameters
         ----------
-        rows : array_like, (rows, d) or (rows,)
-            One sample per row.
+        rows : array_like, data frame or sparse matrix, (rows, d) or (rows,)
+            One sample per row. Beside a data frame, `groups` and `weights` may name columns.
         groups : sequence, (rows,)
             Each row's group: a number, text, a date or a tuple. New ones may appear at any time.
         weights : array_like, scalar or (rows,), optional
@@ -97,17 +106,18 @@ class Accumulator:
         Accumulator
             This one.
         """
-        source = layouts.from_rows(rows, weights, "rows")
+        batch = frames.grouped(rows, groups, weights, "rows", self._features)
+        source, groups = layouts.from_table(batch, "rows"), batch.groups
         _, count, width = source.shape
         if not count:
-            _groups.as_keys(groups, 0)
+            _groups.as_keys(groups.codes if isinstance(groups, frames.Coded) else groups, 0)
             return self
         self._check_width(width, "rows")
         summariser = self._summariser(width)
         labels, records = table.summarise_table(source, groups, summariser, workers, progress)
         if not np.isfinite(records).all():
             source.check(self._omit_nan, "row {}", "rows")
-        self._absorb(labels, records, "rows")
+        self._absorb(labels, records, batch.features, "rows")
         return self
 
     def merge(self, other: Accumulator) -> Self:
@@ -128,8 +138,12 @@ class Accumulator:
         labels, records = other._snapshot()
         if len(labels):
             self._check_width(_records.width_of(records), "other")
-            check_same_scale(self._scale, other._scale, ("this accumulator", "other"))
-            self._absorb(labels, records, "other")
+            names, scale = ("this accumulator", "other"), other._scale
+            order = _features.order_for(self._features, other._features, names)
+            check_same_scale(
+                self._scale, scale if scale is None or order is None else scale[order], names
+            )
+            self._absorb(labels, records, other._features, "other")
         return self
 
     def result(self, *, dtype: DTypeLike = np.float64) -> Uncertain:
@@ -138,7 +152,9 @@ class Accumulator:
         order, summariser = _groups.sort_order(labels), self._summariser(_records.width_of(records))
         labels = labels[order]
         out = table.finish_groups(labels, records[order], summariser, _records.check_dtype(dtype))
-        return Uncertain._from_moments(out.mean, out.trace, self._scale, labels, out.count)
+        return Uncertain._from_moments(
+            out.mean, out.trace, self._scale, labels, out.count, self._features
+        )
 
     def __len__(self) -> int:
         """The number of groups."""
@@ -157,14 +173,16 @@ class Accumulator:
         labels, records = self._snapshot()
         policy = "omit" if self._omit_nan else "raise"
         settings = {"scale": self._scale, "nan_policy": policy}
-        return {"format": FORMAT, "labels": labels, "records": records, "settings": settings}
+        arrays = {"labels": labels, "records": records, "features": self._features}
+        return {"format": FORMAT, **arrays, "settings": settings}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, "Accumulator")
         Accumulator.__init__(self, **state["settings"])
         labels, records = state["labels"], np.array(state["records"], np.float64, order="C")
+        self._features = state["features"]
         if len(labels):
-            self._absorb(labels, records, "the stored accumulator")
+            self._absorb(labels, records, self._features, "the stored accumulator")
 
     def _summariser(self, width: int) -> Summariser:
         return Summariser(width, self._scale, self._omit_nan)
@@ -184,11 +202,14 @@ class Accumulator:
         with self._lock:
             return self._labels(), self._records[: len(self._slots)].copy()
 
-    def _absorb(self, labels: Array, records: Array, name: str) -> None:
+    def _absorb(self, labels: Array, records: Array, features: Array | None, name: str) -> None:
         """Merge the records of distinct groups. Nothing changes until nothing can go wrong."""
         width = _records.width_of(records)
         with self._lock:
             self._check_width(width, name)
+            order = _features.order_for(self._features, features, ("this accumulator", name))
+            records = records if order is None else _records.reordered(records, order)
+            features = features if self._features is None else self._features
             slots, dtype, totals = self._slots, labels.dtype, records[:0]
             if slots:
                 one = np.fromiter(slots, self._label_dtype, 1)
@@ -208,6 +229,7 @@ class Accumulator:
             def commit() -> None:
                 totals[rows] = merged
                 slots.update(added)
+                self._features = features
                 self._records, self._slots, self._label_dtype = totals, slots, dtype
 
             try:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
+from dissim import _features
 from dissim._gate import as_labels, check_matrix, is_sparse
 from dissim._kernels.rows import Rows
 from dissim._types import Array, Form
@@ -46,8 +47,12 @@ class Collection(abc.ABC):
         """Derive `_dtype`, `_shape`, `_rows` and `_key` from the fields and settings."""
 
     @abc.abstractmethod
-    def _like(self, array: Any, name: str, workers: int | None = None) -> Self:
-        """Plain rows as a collection with this one's dtype and settings."""
+    def _plain_like(self, array: Any, name: str, workers: int | None = None) -> Self:
+        """Rows without names as a collection with this one's dtype and settings."""
+
+    @abc.abstractmethod
+    def _reordered(self, order: Array) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The fields and settings that change when the features are put in another order."""
 
     @abc.abstractmethod
     def _check_same_settings(self, other: Self, names: tuple[str, str]) -> None:
@@ -68,6 +73,26 @@ class Collection(abc.ABC):
                 value.flags.writeable = False
         self._fields, self._settings = fields, settings
         self._prepare()
+        self._key += (id(self.features),)
+
+    def _like(self, array: Any, name: str, workers: int | None = None) -> Self:
+        """An array or table as a collection with this one's dtype, settings and features."""
+        if type(array) is np.ndarray and self.features is None:
+            return self._plain_like(array, name, workers)
+        values, labels, features = _features.rows_like(array, self.features, name)
+        rows = self._plain_like(values, name, workers)
+        fields = rows._fields | {"labels": as_labels(labels, len(rows))}
+        return self._assemble(fields, rows._settings | {"features": features})
+
+    def _aligned(self, features: Array | None, names: tuple[str, str]) -> Self:
+        """The same rows, with their features in this order and under these names."""
+        order = _features.order_for(features, self.features, names)
+        if order is None and (features is None or self.features is not None):
+            return self
+        fields, settings = ({}, {}) if order is None else self._reordered(order)
+        return self._assemble(
+            self._fields | fields, self._settings | settings | {"features": features}
+        )
 
     @classmethod
     def _assemble(cls, fields: dict[str, Any], settings: dict[str, Any]) -> Self:
@@ -77,13 +102,16 @@ class Collection(abc.ABC):
 
     @classmethod
     def _reconcile(cls, collections: Sequence[Self], names: Sequence[str]) -> list[Self]:
-        """The collections in a common dtype, or an error if they cannot meet."""
-        first = collections[0]
-        for other, name in zip(collections[1:], names[1:], strict=True):
-            first._check_features(other._shape[1], (names[0], name))
-            first._check_same_settings(other, (names[0], name))
+        """The collections in one dtype and order of features, or an error if they cannot meet."""
+        named = next((i for i, each in enumerate(collections) if each.features is not None), 0)
+        first, aligned = collections[named], []
+        for other, name in zip(collections, names, strict=True):
+            if other.features is None:
+                first._check_features(other._shape[1], (names[named], name))
+            aligned.append(other._aligned(first.features, (names[named], name)))
+            first._check_same_settings(aligned[-1], (names[named], name))
         dtype = np.result_type(*{each._dtype for each in collections})
-        return [each if each._dtype == dtype else each._as_dtype(dtype) for each in collections]
+        return [each if each._dtype == dtype else each._as_dtype(dtype) for each in aligned]
 
     @property
     def _values(self) -> Array:
@@ -119,6 +147,12 @@ class Collection(abc.ABC):
         """One label per row, or None."""
         labels: Array | None = self._fields["labels"]
         return labels
+
+    @property
+    def features(self) -> Array | None:
+        """The name of each feature, if the rows came with any, or None."""
+        features: Array | None = self._settings.get("features")
+        return features
 
     @property
     def dtype(self) -> np.dtype[Any]:

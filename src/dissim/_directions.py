@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dissim import _gate, _inner, _sparse
+from dissim import _features, _gate, _inner, _labelled, _pool, _sparse
 from dissim._collection import Collection, check_format, join_fields
 from dissim._types import Array
 from dissim._unit import kernel_rows, unit_rows
@@ -38,7 +38,7 @@ class Directions(Collection):
 
     Parameters
     ----------
-    vectors : array_like or sparse matrix, (n, d)
+    vectors : array_like, data frame or sparse matrix, (n, d)
         One vector per row, real or complex. float32 stays float32. Any SciPy sparse format
         stays sparse, even when centred.
     center : bool
@@ -54,6 +54,8 @@ class Directions(Collection):
         One per row.
     workers : int, optional
         Threads for reading a large input.
+    progress : bool
+        Show a progress bar while reading one.
 
     Examples
     --------
@@ -75,25 +77,30 @@ class Directions(Collection):
         undefined: Literal["raise", "orthogonal"] = "raise",
         labels: Any = None,
         workers: int | None = None,
+        progress: bool = False,
     ) -> None:
         _gate.check_choice(undefined, "undefined", ("raise", "orthogonal"))
         if not isinstance(center, bool | np.bool_):
             raise TypeError(f"center must be True or False, not {center!r}")
-        source = _as_vectors(vectors, "vectors")
+        table = _labelled.unwrap(vectors, "vectors")
+        source = _as_vectors(table.values, "vectors")
         if source.ndim == 1:
             raise ValueError(
                 "vectors must be 2-D, with one vector per row; for one vector, pass [vector]"
             )
         _gate.check_matrix(source, "vectors")
+        inner = _features.per_feature(inner, table.features, "inner")
         settings: dict[str, Any] = {
             "center": bool(center),
             "inner": None if inner is None else _inner.checked(inner, source.shape[1]),
             "undefined": undefined,
         }
-        fields = _unit_fields(
-            source, "vectors", _gate.working_dtype(source.dtype), workers, **settings
+        dtype = _gate.working_dtype(source.dtype)
+        fields = _pool.with_bars(
+            progress, lambda: _unit_fields(source, "vectors", dtype, workers, **settings)
         )
-        self._adopt(fields | {"labels": _gate.as_labels(labels, source.shape[0])}, settings)
+        labels = _gate.as_labels(table.labels if labels is None else labels, source.shape[0])
+        self._adopt(fields | {"labels": labels}, settings | {"features": table.features})
 
     @property
     def center(self) -> bool:
@@ -134,14 +141,13 @@ class Directions(Collection):
             id(self._settings["inner"]),
         )
 
-    def _like(self, array: Any, name: str, workers: int | None = None) -> Self:
+    def _plain_like(self, array: Any, name: str, workers: int | None = None) -> Self:
         source = _as_vectors(array, name)
         if source.ndim == 1:
             source = source.reshape((1, -1) if source.shape[0] else (0, self._shape[1]))
         self._check_plain_rows(source, name)
-        fields = _unit_fields(
-            source, name, _gate.working_dtype(self._dtype), workers, **self._settings
-        )
+        settings = {key: value for key, value in self._settings.items() if key != "features"}
+        fields = _unit_fields(source, name, _gate.working_dtype(self._dtype), workers, **settings)
         return self._assemble(fields | {"labels": None}, self._settings)
 
     def _check_same_settings(self, other: Self, names: tuple[str, str]) -> None:
@@ -203,6 +209,17 @@ class Directions(Collection):
         if "starts" in state["fields"]:
             state = state | {"fields": _sparse.from_arrays(state["fields"])}
         super().__setstate__(state)
+
+    def _reordered(self, order: Array) -> tuple[dict[str, Any], dict[str, Any]]:
+        def moved(rows: Any) -> Any:
+            return rows[:, order].sorted_indices() if _gate.is_sparse(rows) else rows.take(order, 1)
+
+        fields = {
+            name: moved(self._fields[name])
+            for name in ("unit", "dual")
+            if self._fields[name] is not None
+        }
+        return fields, {"inner": _inner.reordered(self._settings["inner"], order)}
 
     def _details(self) -> list[str]:
         inner = self._settings["inner"]

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dissim import _pool
+from dissim import _labelled, _pool
 from dissim._kernels.ingest import first_nonfinite_row
 from dissim._types import Array
 
@@ -61,6 +61,9 @@ def _as_array(value: Any, name: str) -> Array:
     if is_sparse(value):
         raise TypeError(f"{name} must be dense, not a sparse matrix; pass {name}.toarray()")
     refuse_masked_cells(value, name)
+    value = _labelled.unwrap(value, name).values
+    if hasattr(value, "detach"):  # a tensor, perhaps with a gradient or in a dtype that NumPy lacks
+        value = value.detach().float() if "bfloat" in str(value.dtype) else value.detach()
     try:
         return np.asarray(value)
     except ValueError as error:
@@ -180,12 +183,7 @@ def as_labels(labels: Any, count: int, name: str = "labels") -> Array | None:
         return None
     if isinstance(labels, str | bytes) or not hasattr(labels, "__iter__"):
         raise TypeError(f"{name} must be a sequence with one label per row, not {labels!r}")
-    if hasattr(labels, "__array__"):
-        vector = np.array(labels)
-    else:
-        items = list(labels)
-        is_plain = len(set(map(type, items))) == 1 and np.isscalar(items[0])
-        vector = np.array(items) if is_plain else np.fromiter(items, object, len(items))
+    vector = np.array(labels) if hasattr(labels, "__array__") else _labelled.as_names(labels)
     if vector.shape != (count,):
         raise ValueError(f"{name} must have one entry for each of {count} rows, not {vector.shape}")
     return vector

@@ -28,12 +28,30 @@ def checked(inner: Any, features: int) -> Inner:
     from dissim._definite import unit_diagonal_form
 
     diagonal, matrix = unit_diagonal_form(inner, features)
-    stored = {"roots": np.sqrt(diagonal)}
+    return _stored(np.sqrt(diagonal), matrix)
+
+
+def _stored(roots: Array, matrix: Any) -> Inner:
     if _gate.is_sparse(matrix):
-        stored |= {"matrix": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
-    elif matrix is not None:
-        stored["matrix"] = matrix
-    return stored
+        return {
+            "roots": roots,
+            "matrix": matrix.data,
+            "indices": matrix.indices,
+            "indptr": matrix.indptr,
+        }
+    return (
+        {"roots": roots}
+        if matrix is None
+        else {"roots": roots, "matrix": np.ascontiguousarray(matrix)}
+    )
+
+
+def reordered(inner: Inner | None, order: Array) -> Inner | None:
+    """The same product, for features in another order."""
+    if inner is None:
+        return None
+    matrix = matrix_of(inner)
+    return _stored(inner["roots"][order], None if matrix is None else matrix[order][:, order])
 
 
 def matrix_of(inner: Inner | None) -> Any:

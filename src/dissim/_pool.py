@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import operator
 import os
@@ -19,6 +20,8 @@ State = TypeVar("State")
 
 # Threads start on demand, so this is only a ceiling.
 _MOST_THREADS = 1024
+
+_shows_bars = contextvars.ContextVar("shows_bars", default=False)
 
 
 @functools.cache
@@ -78,6 +81,15 @@ def progress_bar(shown: bool, total: int | None) -> Iterator[Callable[[], object
         yield bar.update
 
 
+def with_bars(progress: bool, build: Callable[[], State]) -> State:
+    """Call `build`, which runs several jobs, with a bar for each of its long ones if `progress`."""
+    if not progress:
+        return build()
+    context = contextvars.copy_context()
+    context.run(_shows_bars.set, True)
+    return context.run(build)
+
+
 def _steps(result: object) -> Iterable[object]:
     return result if isinstance(result, GeneratorType) else ()
 
@@ -102,6 +114,10 @@ def run_with_state(
     which may be abandoned wherever it yields. If some tasks fail, the error of the earliest is
     raised, whatever the number of workers. No task runs after this returns.
     """
+    if len(tasks) > 1 and _shows_bars.get():
+        # In a fresh context, so that jobs within these tasks show nothing.
+        contextvars.Context().run(run_with_state, work, tasks, workers, new_state, True)
+        return
     if not progress and (workers == 1 or len(tasks) <= 1):
         state = new_state()
         for task in tasks:

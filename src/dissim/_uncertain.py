@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from dissim import _gate, _spread
+from dissim import _features, _gate, _labelled, _pool, _spread
 from dissim._collection import Collection
 from dissim._kernels.rows import Rows
 from dissim._samples.layouts import Axes
@@ -29,21 +29,25 @@ class Uncertain(Collection):
 
     Parameters
     ----------
-    mean : array_like, (n, d) or (n,)
-        A 1-D mean is n objects in one dimension. float32 stays float32.
+    mean : array_like or data frame, (n, d) or (n,)
+        A 1-D mean is n objects in one dimension. float32 stays float32. A frame's index becomes
+        `labels`, and its column names `features`.
     std, var, logvar : array_like, optional
         The spread per feature: a scalar, (n, d), (n, 1) or (1, d). Give at most one spread;
-        with none, the objects are certain points.
+        with none, the objects are certain points. A frame's columns pair with the mean's by
+        position, unless they have the same names.
     cov : array_like, (d, d) or (n, d, d), optional
         Covariance matrices, of which only the diagonal matters.
     trace : array_like, scalar or (n,), optional
         The variances, already summed over the features.
-    scale : array_like, (d,), optional
+    scale : array_like (d,) or mapping from feature names, optional
         Divides each feature and its spread, for features in different units.
     labels : sequence, optional
         One per object.
     workers : int, optional
         Threads for reading a large input.
+    progress : bool
+        Show a progress bar while reading one.
 
     Examples
     --------
@@ -68,15 +72,17 @@ class Uncertain(Collection):
         logvar: ArrayLike | None = None,
         cov: ArrayLike | None = None,
         trace: ArrayLike | None = None,
-        scale: ArrayLike | None = None,
+        scale: ArrayLike | Mapping[Any, float] | None = None,
         labels: Any = None,
         workers: int | None = None,
+        progress: bool = False,
     ) -> None:
         spreads = {"std": std, "var": var, "logvar": logvar, "cov": cov, "trace": trace}
         given = [name for name, spread in spreads.items() if spread is not None]
         if len(given) > 1:
             raise TypeError(f"give at most one spread, not {' and '.join(given)}")
-        source = _gate.as_numbers(mean, "mean")
+        table = _labelled.unwrap(mean, "mean")
+        source = _gate.as_numbers(table.values, "mean")
         if source.ndim == 1:
             source = source[:, np.newaxis]
         if source.ndim == 3:
@@ -85,16 +91,21 @@ class Uncertain(Collection):
                 "for samples, use Uncertain.from_samples(samples)"
             )
         _gate.check_matrix(source, "mean")
-        divisor = (
-            None if scale is None else _gate.positive_per_feature(scale, "scale", source.shape[1])
-        )
+        divisor = None
+        if scale is not None:
+            scale = _features.per_feature(scale, table.features, "scale")
+            divisor = _gate.positive_per_feature(scale, "scale", source.shape[1])
         dtype = _gate.working_dtype(source.dtype)
-        means = _gate.finite_copy(source, "mean", dtype, workers, divisor)
+        means = _pool.with_bars(
+            progress, lambda: _gate.finite_copy(source, "mean", dtype, workers, divisor)
+        )
         if given:
-            traces = _spread.trace_of(given[0], spreads[given[0]], means, divisor, workers)
+            spread = _features.spread_like(spreads[given[0]], given[0], mean, table)
+            traces = _spread.trace_of(given[0], spread, means, divisor, workers)
         else:
             traces = np.zeros(len(means), dtype)
-        self._adopt(_fields(means, traces, _gate.as_labels(labels, len(means))), {"scale": divisor})
+        labels = _gate.as_labels(table.labels if labels is None else labels, len(means))
+        self._adopt(_fields(means, traces, labels), {"scale": divisor, "features": table.features})
 
     @classmethod
     def _from_moments(
@@ -104,9 +115,12 @@ class Uncertain(Collection):
         scale: Array | None,
         labels: Array | None = None,
         count: Array | None = None,
+        features: Array | None = None,
     ) -> Self:
         """Adopt arrays that are checked, scaled, C-ordered and of one dtype."""
-        return cls._assemble(_fields(mean, trace, labels, count), {"scale": scale})
+        return cls._assemble(
+            _fields(mean, trace, labels, count), {"scale": scale, "features": features}
+        )
 
     @classmethod
     def from_samples(
@@ -119,7 +133,7 @@ class Uncertain(Collection):
         sample_axis: Axes = None,
         nan_policy: Literal["raise", "omit"] = "raise",
         dtype: DTypeLike = np.float64,
-        scale: ArrayLike | None = None,
+        scale: ArrayLike | Mapping[Any, float] | None = None,
         labels: Any = None,
         workers: int | None = None,
         progress: bool = False,
@@ -138,14 +152,16 @@ class Uncertain(Collection):
         ----------
         samples : array_like, list or dict
             An array (objects, samples, features); a list of arrays (samples, features) of any
-            lengths, or a dict of them by label; or a table (rows, features) with `groups`.
+            lengths, or a dict of them by label; or a table (rows, features) with `groups`,
+            which may be a data frame or a sparse matrix. xarray objects work too.
         groups : sequence, (rows,), optional
             Each row's object: a number, text, a date or a tuple. The sorted distinct values
-            become the labels.
+            become the labels. Beside a data frame, a column's name or a list of them.
         weights : array_like, optional
             At least 0, and shaped like the samples without their features, or (samples,) if all
-            objects share them. For a list of arrays, a list of vectors.
-        object_axis, sample_axis : int or tuple of int, optional
+            objects share them. For a list of arrays, a list of vectors. Beside a data frame, a
+            column's name.
+        object_axis, sample_axis : int, dimension name or tuple of them, optional
             For other layouts. The axes left over are the features.
         nan_policy : {"raise", "omit"}
             Whether a sample with a NaN or a masked cell is an error, or is dropped.
@@ -180,7 +196,11 @@ class Uncertain(Collection):
 
     @classmethod
     def from_objects(
-        cls, objects: Iterable[Any], *, scale: ArrayLike | None = None, labels: Any = None
+        cls,
+        objects: Iterable[Any],
+        *,
+        scale: ArrayLike | Mapping[Any, float] | None = None,
+        labels: Any = None,
     ) -> Self:
         """Summarise distributions by their exact moments.
 
@@ -233,7 +253,7 @@ class Uncertain(Collection):
         self._dtype, self._shape = mean.dtype, (len(mean), mean.shape[1])
         self._key = (Uncertain, mean.dtype, mean.shape[1], id(scale))
 
-    def _like(self, array: Any, name: str, workers: int | None = None) -> Self:
+    def _plain_like(self, array: Any, name: str, workers: int | None = None) -> Self:
         source = _gate.as_numbers(array, name)
         if source.ndim == 1:
             features = self._shape[1]
@@ -248,6 +268,10 @@ class Uncertain(Collection):
     def _as_dtype(self, dtype: np.dtype[Any]) -> Self:
         wider = {"mean": self.mean.astype(dtype), "trace": self.trace.astype(dtype)}
         return self._assemble(self._fields | wider, self._settings)
+
+    def _reordered(self, order: Array) -> tuple[dict[str, Any], dict[str, Any]]:
+        scale = None if self.scale is None else self.scale[order]
+        return {"mean": self.mean.take(order, axis=1)}, {"scale": scale}
 
     def _details(self) -> list[str]:
         return [] if self.scale is None else ["scaled"]

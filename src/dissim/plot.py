@@ -192,8 +192,8 @@ def scatter(
     axis_names: Any = ["first principal axis", "second principal axis"]
     if isinstance(a, Uncertain) and features <= 2:
         points = np.pad(a.mean.astype(float), ((0, 0), (0, 2 - features)))
-        known = getattr(a, "features", None)
-        axis_names = [*(["feature 0", "feature 1"][:features] if known is None else known), ""]
+        unnamed = ["feature 0", "feature 1"][:features]
+        axis_names = [*(unnamed if a.features is None else a.features), "", ""]
     else:
         points = _principal_plane(Uncertain(a.mean) if isinstance(a, Uncertain) else a, workers)
 

@@ -10,10 +10,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dissim import _gate
+from dissim._samples import frames
 from dissim._samples.source import Source
+from dissim._samples.sparse import SparseRows
 from dissim._types import Array
 
-Axes: TypeAlias = int | Sequence[int] | None
+Axes: TypeAlias = int | str | Sequence[int | str] | None
 
 
 def from_array(samples: Any, weights: Any, object_axis: Axes, sample_axis: Axes) -> Source:
@@ -26,6 +28,16 @@ def from_array(samples: Any, weights: Any, object_axis: Axes, sample_axis: Axes)
         order += [axis for axis in range(values.ndim) if axis not in order]
         values, mask = values.transpose(order), None if mask is None else mask.transpose(order)
     return Source(values, mask, weights, (len(objects), len(rows)))
+
+
+def from_table(table: frames.Grouped, name: str) -> Source:
+    if not (table.is_columns or _gate.is_sparse(table.rows)):
+        return from_rows(table.rows, table.weights, name)
+    shape = table.rows[0].shape if table.is_columns else table.rows.shape
+    weights = None if table.weights is None else _weights_for(table.weights, shape, (), (0,), name)
+    if table.is_columns:
+        return frames.Columns(table.rows, weights)
+    return SparseRows(table.rows, weights, name)
 
 
 def from_rows(rows: Any, weights: Any, name: str) -> Source:

@@ -40,6 +40,13 @@ def width_of(records: Array) -> int:
     return (int(records.shape[1]) - _HEAD) // 2
 
 
+def reordered(records: Array, order: Array) -> Array:
+    """The records with their features in another order."""
+    return records.take(
+        np.concatenate([range(_HEAD), _HEAD + order, _HEAD + len(order) + order]), 1
+    )
+
+
 def new_output(count: int, width: int, dtype: np.dtype[Any]) -> Output:
     _memory.check_fits(
         count * (width * dtype.itemsize + 16),

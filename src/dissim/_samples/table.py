@@ -18,8 +18,10 @@ import numpy as np
 from dissim import _pool
 from dissim._kernels.moments import Output, Summariser
 from dissim._samples import groups as _groups
+from dissim._samples.frames import Coded
 from dissim._samples.records import COUNT, Total, new_output, new_records, refuse_record
 from dissim._samples.source import PIECE, Source
+from dissim._samples.sparse import SparseRows
 from dissim._types import Array
 
 # A batch is short enough to answer Ctrl-C, and bounds the memory for its rows' codes.
@@ -38,6 +40,11 @@ def summarise_table(
     source: Source, groups: Any, summariser: Summariser, workers: int | None, progress: bool
 ) -> tuple[Array, Array]:
     """The groups in sorted order, and their records."""
+    if isinstance(groups, Coded):
+        codes, records = summarise_table(source, groups.codes, summariser, workers, progress)
+        return _in_order(groups.decode(codes), records)
+    if isinstance(source, SparseRows):
+        return _in_order(*source.summarise(groups, summariser, workers, progress))
     rows = source.shape[1]
     keys = _groups.as_keys(groups, rows)
     count = _pool.worker_count(workers, rows * (summariser.width + 2) / _SMALLEST_TASK)
@@ -55,6 +62,11 @@ def summarise_table(
         order = _groups.sort_order(labels)
     if len(order) and (np.diff(order) == 1).all():
         return labels[order], records[order[0] : order[-1] + 1]
+    return labels[order], records.take(order, axis=0)
+
+
+def _in_order(labels: Array, records: Array) -> tuple[Array, Array]:
+    order = _groups.sort_order(labels)
     return labels[order], records.take(order, axis=0)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dissim import _memory
+from dissim import _memory, _pool
 from dissim._collection import FORMAT, Collection, check_format
 from dissim._directions import Directions
 from dissim._operands import operands
@@ -39,6 +39,8 @@ class Index:
     B : Uncertain or Directions
     workers : int, optional
         Threads for preparing.
+    progress : bool
+        Show progress bars while preparing.
 
     Examples
     --------
@@ -50,10 +52,13 @@ class Index:
 
     __module__ = "dissim"
 
-    def __init__(self, B: Collection, *, workers: int | None = None) -> None:
+    def __init__(
+        self, B: Collection, *, workers: int | None = None, progress: bool = False
+    ) -> None:
         self._collection, _ = operands(B, None, "Index", workers)
         self._copies = find_copies(B, workers)
-        self._bases: dict[int | None, Base] = {None: Base(B, B, _TYPICAL, workers)}
+        whole = _pool.with_bars(progress, lambda: Base(B, B, _TYPICAL, workers))
+        self._bases: dict[int | None, Base] = {None: whole}
         self._wider: dict[np.dtype[Any], Index] = {}
 
     @property

@@ -1,0 +1,288 @@
+"""Samples, groups and weights that come as tables, series or xarray objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dissim import _features, _labelled
+from dissim._labelled import Table
+from dissim._samples import groups as _groups
+from dissim._samples.source import Source
+from dissim._types import Array
+
+# A table up to this wide is read column by column, in place. A wider one is copied, because
+# slicing each of its columns for every piece would cost more.
+_MOST_COLUMNS = 128
+
+
+class Coded(NamedTuple):
+    """Groups that their own library has numbered, and the way back from numbers to labels."""
+
+    codes: Array
+    decode: Callable[[Array], Array]
+
+
+class Columns(Source):
+    """A table whose features are separate vectors, joined only a piece at a time."""
+
+    __slots__ = ("_columns",)
+
+    def __init__(self, columns: list[Array], weights: Array | None) -> None:
+        self._columns, self.weights, self.mask, self.axes = columns, weights, None, (0, 1)
+        self.object_shape, self.sample_shape = (), columns[0].shape
+        self.shape = 1, len(columns[0]), len(columns)
+
+    def __getitem__(self, slices: tuple[slice, ...]) -> Columns:
+        weights = None if self.weights is None else self.weights[slices]
+        return Columns([column[slices] for column in self._columns], weights)
+
+    def is_readable(self) -> bool:
+        return False
+
+    def arrays(self) -> tuple[Array, Array | None]:
+        dtype = _labelled.common_dtype({column.dtype for column in self._columns})
+        return Source(np.array(self._columns, dtype).T, None, self.weights, (0, 1)).arrays()
+
+
+class Grouped(NamedTuple):
+    rows: Any  # an array, a sparse matrix, or a list of columns if `is_columns`
+    is_columns: bool
+    groups: Any
+    weights: Any
+    features: Array | None
+
+
+def grouped(rows: Any, groups: Any, weights: Any, name: str, wanted: Array | None) -> Grouped:
+    """A table of samples, with its features in the order `wanted` if both have names."""
+    if _labelled.is_xarray(rows):
+        rows, groups, weights = _rows_of_data_array(rows, groups, weights)
+    if not _labelled.is_frame(rows):
+        values, index, features = _labelled.unwrap(rows, name)
+        order = _features.order_for(wanted, features, ("this accumulator", name))
+        for beside, role in ((groups, "groups"), (weights, "weights")):
+            _labelled.check_same_rows(index, _index_of(beside), (name, role))
+        values = values if order is None else values[:, order]
+        return Grouped(values, False, coded(groups), weights, features if order is None else wanted)
+
+    table = Table(rows, name)
+    is_listed = isinstance(groups, list | tuple) and groups not in table.names
+    if is_listed and groups and (_are_columns(table, groups) or _is_misspelt(table, groups)):
+        keys = _coded_together([(key, _taken(table, key, "groups")) for key in groups])
+    else:
+        keys = coded(_taken(table, groups, "groups"), groups if isinstance(groups, str) else None)
+    if not isinstance(weights, float | int | None):
+        weights = _taken(table, weights, "weights")
+    order = _features.order_for(wanted, table.features, ("this accumulator", name))
+    if order is not None:
+        table.reorder(order)
+    is_columns = 0 < len(table.features) <= _MOST_COLUMNS
+    return Grouped(
+        table.columns() if is_columns else table.matrix(), is_columns, keys, weights, table.features
+    )
+
+
+def _index_of(value: Any) -> Any:
+    return value.index if _labelled.is_pandas(value) else None
+
+
+def _are_columns(table: Table, keys: Sequence[Any]) -> bool:
+    return all(isinstance(key, Hashable) and table.column(key) is not None for key in keys) and (
+        len(keys) != len(table) or all(isinstance(key, str) for key in keys)
+    )
+
+
+def _is_misspelt(table: Table, keys: Sequence[Any]) -> bool:
+    return len(keys) != len(table) and any(
+        key in table.names for key in keys[:9] if isinstance(key, str)
+    )
+
+
+def _taken(table: Table, value: Any, role: str) -> Any:
+    """The column that `value` names or is, which is then no feature; otherwise `value` itself."""
+    if isinstance(value, str | int) or (isinstance(value, tuple) and value in table.names):
+        column = table.column(value)
+        if column is None:
+            raise ValueError(
+                f"{role} names {value!r}, which is no column of {table.name}; "
+                f"it has {_features.listed(table.names)}"
+            )
+        table.drop(value)
+        return column
+    _labelled.check_same_rows(table.index, _index_of(value), (table.name, role))
+    for key, series in _named_series(value):
+        own = table.column(key)
+        if own is not None and type(own) is type(series) and own.equals(series):
+            table.drop(key)
+    return value
+
+
+def _named_series(value: Any) -> list[tuple[Any, Any]]:
+    if _labelled.is_frame(value):
+        table = Table(value, "groups")
+        return [(key, table.column(key)) for key in table.names]
+    return [(getattr(value, "name", None), value)] if _labelled.is_series(value) else []
+
+
+def coded(groups: Any, column: Any = None) -> Any:
+    """Groups in the form that is quickest to number."""
+    columns = _named_series(groups)
+    if len(columns) != 1:
+        return _coded_together(columns) if columns else groups
+    key, series = columns[0]
+    _check_complete(key if column is None else column, series)
+    if not len(series):
+        return []
+    if _labelled.is_pandas(series):
+        is_plain = isinstance(series.dtype, np.dtype) and series.dtype.kind != "O"
+    else:
+        is_plain = (dtype := _labelled.wrapped(series).dtype).is_integer() or dtype.is_float()
+    if is_plain:
+        return np.asarray(series)
+    codes, labels = _factorised(series)
+    return Coded(codes, labels.__getitem__)
+
+
+def _check_complete(key: Any, series: Any) -> None:
+    missing = series.isna() if _labelled.is_pandas(series) else _labelled.wrapped(series).is_null()
+    if missing.any():
+        column = "" if key is None else f" (column {key!r})"
+        raise ValueError(
+            f"groups{column} has no value in row {missing.to_numpy().argmax()}; "
+            "drop the row or give it a group"
+        )
+
+
+def _factorised(native: Any) -> tuple[Array, Array]:
+    """Each row's number, and the distinct values that the numbers stand for."""
+    if _labelled.is_pandas(native):
+        codes, distinct = native.factorize()
+        labels = np.asarray(distinct)
+    else:
+        import narwhals
+
+        if hasattr(getattr(native, "type", None), "index_type"):  # an Arrow dictionary
+            native = native.cast(native.type.value_type)
+        series = _labelled.wrapped(native)
+        distinct = series.unique()
+        numbers = list(range(len(distinct)))
+        codes = series.replace_strict(
+            distinct.to_list(), numbers, return_dtype=narwhals.Int64
+        ).to_numpy()
+        labels = distinct.to_numpy()
+    return codes, _groups.as_label_array(labels.tolist()) if labels.dtype == object else labels
+
+
+def _coded_together(columns: list[tuple[Any, Any]]) -> Any:
+    """Several columns as one group per row, labelled by a tuple."""
+    if len(columns) == 1 or not len(columns[0][1]):
+        return coded(columns[0][1], columns[0][0])
+    for key, series in columns:
+        _check_complete(key, series)
+    codes, labels = _factorised(columns[0][1])
+    decode: Callable[[Array], list[Array]] = lambda numbers: [labels[numbers]]  # noqa: E731
+    count = len(labels)
+    for _, series in columns[1:]:
+        codes, decode, count = _paired_codes(codes, decode, count, *_factorised(series))
+
+    def as_tuples(numbers: Array) -> Array:
+        parts = [
+            list(part) if part.dtype.kind in "Mm" else part.tolist() for part in decode(numbers)
+        ]
+        return np.fromiter(zip(*parts, strict=True), object, len(numbers))
+
+    return Coded(codes, as_tuples)
+
+
+def _paired_codes(
+    codes: Array, decode: Callable[[Array], list[Array]], count: int, more: Array, labels: Array
+) -> tuple[Array, Callable[[Array], list[Array]], int]:
+    used = None
+    if count * len(labels) >= 2**62:  # number only the combinations that occur
+        used, codes = np.unique(codes, return_inverse=True)
+        count = len(used)
+
+    def decode_both(numbers: Array) -> list[Array]:
+        first, last = np.divmod(numbers, max(len(labels), 1))
+        return [*decode(first if used is None else used[first]), labels[last]]
+
+    return codes * len(labels) + more, decode_both, count * len(labels)
+
+
+def _rows_of_data_array(value: Any, groups: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """With the dimension of the groups first; they and the weights may name coordinates."""
+    array = _labelled.as_data_array(value)
+    groups, weights = (_coordinate(array, each) for each in (groups, weights))
+    if _labelled.is_xarray(groups):
+        array = array.transpose(*groups.dims, ...)
+    return array, *(_in_order(array, each) for each in (groups, weights))
+
+
+def _coordinate(array: Any, value: Any) -> Any:
+    if isinstance(value, str) and value not in array.coords:
+        raise ValueError(
+            f"samples have no coordinate {value!r}, only {_features.listed(array.coords)}"
+        )
+    return array[value] if isinstance(value, str) else value
+
+
+def _in_order(array: Any, value: Any) -> Any:
+    """A DataArray with its positions matched to those of `array` by their coordinates."""
+    if not _labelled.is_xarray(value):
+        return value
+    for dim in value.dims:
+        if dim not in array.dims:
+            raise ValueError(
+                f"samples have no dimension {dim!r}, only {_features.listed(array.dims)}"
+            )
+        names = (f"samples along {dim!r}", "the weights or groups")
+        wanted, given = (_labelled.coordinates(each, [dim]) for each in (array, value))
+        order = _features.order_for(wanted, given, names)
+        value = value if order is None else value.isel({dim: order})
+    return value
+
+
+def by_dimension(
+    value: Any, weights: Any, axes: tuple[Any, Any]
+) -> tuple[Any, Any, tuple[Any, Any]]:
+    """A DataArray, its weights with its dimensions, and the axes with names turned to numbers."""
+    array = _labelled.as_data_array(value)
+    weights = _in_order(array, _coordinate(array, weights))
+    if _labelled.is_xarray(weights):
+        weights = weights.variable.set_dims(array.dims).values
+
+    def number(axis: Any) -> Any:
+        if isinstance(axis, list | tuple):
+            return tuple(map(number, axis))
+        if isinstance(axis, str) and axis not in array.dims:
+            raise ValueError(
+                f"samples have no dimension {axis!r}, only {_features.listed(array.dims)}"
+            )
+        return array.dims.index(axis) if isinstance(axis, str) else axis
+
+    return array, weights, (number(axes[0]), number(axes[1]))
+
+
+def aligned_items(samples: Any, weights: Any) -> tuple[Any, Any, Array | None]:
+    """One table per object, with the columns of all in the first one's order."""
+    items = list(samples.values() if isinstance(samples, Mapping) else samples)
+    kinds = {type(item): item for item in items}.values()
+    if not any(_labelled.is_frame(item) or _labelled.is_xarray(item) for item in kinds):
+        return samples, weights, None
+    features, taken = None, []
+    for position, item in enumerate(items):
+        name = f"samples[{position}]"
+        if _labelled.is_frame(item):
+            table = Table(item, name)
+            if isinstance(weights, str):
+                taken.append(_labelled.numbers_in(_taken(table, weights, "weights"), "weights"))
+            values, _, own = _labelled.Labelled(table.matrix(), None, table.features)
+        else:
+            values, _, own = _labelled.unwrap(item, name)
+        order = _features.order_for(features, own, ("the first table", name))
+        items[position] = values if order is None else values.reshape(len(values), -1)[:, order]
+        features = own if features is None else features
+    aligned = dict(zip(samples, items, strict=True)) if isinstance(samples, Mapping) else items
+    return aligned, taken or weights, features
