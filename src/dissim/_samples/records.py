@@ -48,11 +48,8 @@ def reordered(records: Array, order: Array) -> Array:
 
 
 def new_output(count: int, width: int, dtype: np.dtype[Any]) -> Output:
-    _memory.check_fits(
-        count * (width * dtype.itemsize + 16),
-        f"the moments of {count:,} objects with {width:,} features",
-        "check the axes, or summarise a part at a time",
-    )
+    size = count * (width * dtype.itemsize + 16)
+    _memory.check_fits(size, "the summary", "check the axes, or summarise a part at a time")
     return Output(
         np.empty((count, width), dtype), np.empty(count, dtype), np.empty(count, np.int64)
     )

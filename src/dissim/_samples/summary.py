@@ -45,7 +45,7 @@ def summarise(
         labels, totals = table.summarise_table(
             source, grouped.groups, summariser, workers, progress
         )
-        output = table.finish_groups(labels, totals, summariser, dtype, source)
+        output = table.finish_groups(labels, totals, summariser, dtype, source, workers)
     elif layouts.is_list(samples, *axes):
         samples, weights, features = frames.aligned_items(samples, weights)
         items, weights, width = layouts.from_list(samples, weights, has_axes)

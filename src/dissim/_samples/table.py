@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from dissim import _pool
+from dissim import _gate, _pool
 from dissim._kernels.moments import Output, Summariser
 from dissim._samples import groups as _groups
 from dissim._samples.frames import Coded
@@ -55,13 +55,15 @@ def summarise_table(
             records = _add_batches(source, numbering, summariser, count, progress)
             break
     labels = numbering.labels()
+    records = records[: len(labels)]
     if isinstance(numbering, _groups.Range):
-        used = np.flatnonzero(records[:, COUNT])
-        order = used[_groups.sort_order(labels[used])]
-    else:
-        order = _groups.sort_order(labels)
-    if len(order) and (np.diff(order) == 1).all():
-        return labels[order], records[order[0] : order[-1] + 1]
+        used: Any = np.flatnonzero(records[:, COUNT] != 0)
+        if used[-1] - used[0] < len(used):
+            used = slice(used[0], used[-1] + 1)
+        labels, records = labels[used], records[used]
+    if labels.dtype != object and (labels[:-1] < labels[1:]).all():
+        return labels.copy(), records
+    order = _groups.sort_order(labels)
     return labels[order], records.take(order, axis=0)
 
 
@@ -76,13 +78,22 @@ def finish_groups(
     summariser: Summariser,
     dtype: np.dtype[Any],
     source: Source | None = None,
+    workers: int | None = None,
 ) -> Output:
     """The groups' moments. If one has none, the source is searched for a row to blame."""
     output = new_output(len(labels), summariser.width, dtype)
-    failed = summariser.finish(records, output, 0)
-    if failed >= 0:
+    failures = []
+
+    def finish(rows: slice) -> None:
+        failed = summariser.finish(records[rows], output, rows.start)
+        if failed >= 0:
+            failures.append(rows.start + failed)
+
+    _gate.for_row_pieces(records, finish, workers)
+    if failures:
         if source is not None:
             source.check(summariser.omit_nan, "row {}")
+        failed = min(failures)
         refuse_record(records[failed], group_name(labels[failed]), summariser.omit_nan, dtype)
     return output
 
