@@ -153,14 +153,18 @@ class Objects(Numbering):
         return as_label_array(list(self._known))
 
 
+def number(keys: Keys) -> Numbering:
+    """A numbering from 0 that works whatever the keys' values."""
+    if isinstance(keys, np.ndarray):
+        kind, size = keys.dtype.kind, keys.itemsize
+        if size and (kind in "biuMmSU" or (kind == "f" and size <= 8)):
+            return Hashed(keys)
+    return Objects(keys)
+
+
 def numberings(keys: Keys, longest_range: int) -> Iterator[Numbering]:
     """Numberings to try, fastest first. Guesses come from a few keys; the last cannot be wrong."""
-    kind, size = (keys.dtype.kind, keys.itemsize) if isinstance(keys, np.ndarray) else ("O", 0)
-    if not (size and (kind in "biuMmSU" or (kind == "f" and size <= 8))):
-        yield Objects(keys)
-        return
-    keys = np.asarray(keys)
-    if kind in "iuMm" and len(keys):
+    if isinstance(keys, np.ndarray) and keys.dtype.kind in "iuMm" and len(keys):
         glimpse = np.concatenate([keys[:: len(keys) // _GLIMPSE + 1], keys[-1:]]).astype(np.int64)
         low, high, is_partial = int(glimpse.min()), int(glimpse.max()), len(keys) >= _GLIMPSE
         if high - low < longest_range and abs(low) < 1 << 62:
@@ -168,7 +172,7 @@ def numberings(keys: Keys, longest_range: int) -> Iterator[Numbering]:
                 yield Range(keys, low, high - low + 1, is_sorted=True)
             margin = ((high - low) // 32 + 4) * is_partial
             yield Range(keys, low - margin, high - low + 1 + 2 * margin, is_sorted=False)
-    yield Hashed(keys)
+    yield number(keys)
 
 
 def as_label_array(labels: list[Any]) -> Array:
