@@ -13,7 +13,7 @@ typedef struct {
 
 typedef enum {
     TALLY_ROWS,     /* weight * row */
-    TALLY_SCATTER,  /* weight * the lower triangle of row row^T */
+    TALLY_SCATTER,  /* weight * the lower triangle of row row^T, in whole 4 x 4 blocks */
     TALLY_PRODUCTS, /* weight * row * <row, the cluster's vector> */
 } dissim_terms;
 
@@ -21,7 +21,7 @@ typedef enum {
  * size, is cut into `folds` parts on ever finer grids, and each fold has its own sums. */
 typedef struct {
     dissim_terms terms;
-    int64_t folds, size;
+    int64_t folds, size;    /* size is a multiple of 8 */
     const double *rounders; /* per fold: adding and subtracting this rounds to its grid */
     double scale;           /* a power of two that brings the terms down to 1 */
     const double *weights;  /* per row, at most 1; or NULL */

@@ -86,6 +86,12 @@ typedef enum {
 /* For each column, its two least values, which start at infinity, and the row of the least. */
 typedef struct {
     void *least, *second, *row;
+    /* With these, the value is offsets[row] less the bare product, which ranks a column's rows
+     * as the centred method would, and the caller answers for its error. Padded with infinity. */
+    const void *offsets;
+    /* Rows that the caller will read next, fetched one per tile behind the arithmetic. */
+    const dissim_rows *upcoming;
+    const int64_t *next, *end;
 } dissim_argmin;
 
 /* For each column, the `length` least of value / (row's share + column's share), in order. */

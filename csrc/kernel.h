@@ -41,6 +41,12 @@ INLINE const real *dual_of(const dissim_rows *rows, int64_t i) {
     return (const real *)(rows->duals ? rows->duals : rows->values) + i * rows->width;
 }
 
+/* Fetches the start of a row, after which the hardware follows on its own. */
+INLINE void prefetch_row(const dissim_rows *rows, int64_t i) {
+    int64_t reals = smaller(rows->width + LINE_REALS - 1, 8 * LINE_REALS);
+    for (int64_t k = 0; k < reals; k += LINE_REALS) prefetch(row_of(rows, i) + k);
+}
+
 INLINE real trace_of(const dissim_rows *rows, int64_t i) { return ((const real *)rows->traces)[i]; }
 
 INLINE bool is_similarity(dissim_form form) { return form >= FORM_COS; }

@@ -117,6 +117,8 @@ INLINE void sweep_strip(epilogue kind, dissim_form form, bool reduces, const swe
     const bool is_first = s->is_first, is_last = s->is_last;
     const real *const slab_norms = s->norms, *const slab_traces = s->traces;
     const vec doubt = v_set((real)plan->doubt);
+    const bool takes_products = reduces && kind == EXPECTED_FROM_CENTRED && s->sink->layout == SINK_ARGMIN &&
+                                ((const dissim_argmin *)s->sink->out)->offsets;
     accumulator *const accumulate = accumulators[step_of(plan)];
 
     /* Rows beyond a short strip repeat its last, and are never stored. */
@@ -143,6 +145,11 @@ INLINE void sweep_strip(epilogue kind, dissim_form form, bool reduces, const swe
                     prefetch(out[r] + (c + AHEAD * TILE_COLS) * parts + k);
         accumulate(left, right, features, run, is_first, sums);
         if (!is_last) continue;
+        if (takes_products) {
+            dissim_block tile = {.top = strip.top, .left = strip.left + c};
+            reduce_argmin(s->sink->out, tile, sums, TILE_ROWS, TILE_COLS, true);
+            continue;
+        }
 
         const bool is_whole = !reduces && c >= whole_from && c + TILE_COLS <= cols;
         vec col_norms[TILE_VECS], col_traces[TILE_VECS];

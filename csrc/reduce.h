@@ -7,8 +7,10 @@
 
 #include "tile.h"
 
-INLINE void reduce_argmin(const dissim_argmin *sink, dissim_block tile, const real *values,
-                          int rows, int stride) {
+INLINE void reduce_argmin(dissim_argmin *sink, dissim_block tile, const real *values, int rows,
+                          int stride, bool has_offsets) {
+    if (sink->next < sink->end) prefetch_row(sink->upcoming, *sink->next++);
+    const real *offsets = sink->offsets;
     real *leasts = (real *)sink->least + tile.left, *seconds = (real *)sink->second + tile.left;
     real *winners = (real *)sink->row + tile.left;
     const vec top = v_set((real)tile.top);
@@ -17,6 +19,7 @@ INLINE void reduce_argmin(const dissim_argmin *sink, dissim_block tile, const re
         vec winner = v_sub(v_load(winners + v), top);
         UNROLL for (int r = 0; r < rows; r++) {
             vec value = v_load(values + r * stride + v);
+            if (has_offsets) value = v_sub(v_set(offsets[tile.top + r]), value);
             winner = v_if_less(value, least, v_set((real)r), winner);
             second = v_min(second, v_max(value, least));
             least = v_min(value, least);
@@ -77,7 +80,7 @@ INLINE void reduce_sums(const dissim_sums *sink, dissim_block tile, const real *
 
 INLINE void reduce_rows(const dissim_sink *sink, dissim_block tile, const real *values, int rows,
                         int stride) {
-    if (sink->layout == SINK_ARGMIN) reduce_argmin(sink->out, tile, values, rows, stride);
+    if (sink->layout == SINK_ARGMIN) reduce_argmin(sink->out, tile, values, rows, stride, false);
     else if (sink->layout == SINK_SHORTLIST) reduce_shortlist(sink->out, tile, values, rows, stride);
     else reduce_sums(sink->out, tile, values, rows, stride);
 }

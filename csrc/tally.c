@@ -22,27 +22,49 @@ void KERNEL(magnitudes)(const void *values, int64_t count, double *least, double
     for (int k = 0; k < LANES; k++) *least = fmin(*least, lows[k]), *most = fmax(*most, highs[k]);
 }
 
-/* Moves the part of each term that lies on a fold's grid from `from` to `to`. */
-INLINE void transfer(double *restrict terms, int64_t size, double rounder, double *restrict to,
-                     double *restrict from) {
-    for (int64_t k = 0; k < size; k++) {
-        double part = (terms[k] + rounder) - rounder;
-        terms[k] -= part;
-        to[k] += part;
-        if (from) from[k] -= part;
+/* Both dtypes sum in double, so the float32 build borrows the float64 build's loop. */
+#define transfer EXPAND_AND_PASTE(transfer, DISSIM_ISA, 64)
+void transfer(const dissim_folds *tally, double *terms, double *to, double *from);
+
+#if DISSIM_BITS == 64
+INLINE void transfer_folds(int folds, bool keeps_rest, const double *rounders, int64_t size,
+                           double *terms, double *to, double *from) {
+    vec rounder[3];
+    UNROLL for (int f = 0; f < folds; f++) rounder[f] = v_set(rounders[f]);
+    for (int64_t k = 0; k < size; k += LANES) {
+        vec rest = v_load(terms + k);
+        UNROLL for (int f = 0; f < folds; f++) {
+            vec part = v_sub(v_add(rest, rounder[f]), rounder[f]);
+            rest = v_sub(rest, part);
+            v_store(to + f * size + k, v_add(v_load(to + f * size + k), part));
+            if (from) v_store(from + f * size + k, v_sub(v_load(from + f * size + k), part));
+        }
+        if (keeps_rest) v_store(terms + k, rest);
     }
 }
 
-INLINE void outer_product(const real *row, int64_t width, double factor, double *restrict terms) {
-    /* Whole vectors run past the end of a line of the triangle, and the next line overwrites. */
-    enum { STEP = 4 };
-    double *restrict wide = terms + width * (width + 1) / 2 + 2 * STEP;
+/* Adds the terms to one cluster's sums, and takes them from another's unless that is NULL. */
+void transfer(const dissim_folds *tally, double *terms, double *to, double *from) {
+    const double *rounders = tally->rounders;
+    int64_t folds = tally->folds, size = tally->size;
+    for (; folds > 3; folds--, rounders++, to += size, from = from ? from + size : NULL)
+        transfer_folds(1, true, rounders, size, terms, to, from);
+    if (folds == 1) transfer_folds(1, false, rounders, size, terms, to, from);
+    else if (folds == 2) transfer_folds(2, false, rounders, size, terms, to, from);
+    else transfer_folds(3, false, rounders, size, terms, to, from);
+}
+#endif
+
+/* `wide` has room for the row, and zeros after it. */
+INLINE void outer_product(const real *row, int64_t width, double factor, double *restrict wide,
+                          double *restrict terms) {
     for (int64_t k = 0; k < width; k++) wide[k] = row[k];
-    for (int64_t a = 0; a < width; a++, terms += a) {
-        double scaled = factor * wide[a];
-        for (int64_t b = 0; b <= a; b += STEP)
-            UNROLL for (int u = 0; u < STEP; u++) terms[b + u] = scaled * wide[b + u];
-    }
+    for (int64_t a = 0; a < width; a += 4)
+        for (int64_t b = 0; b <= a; b += 4, terms += 16)
+            UNROLL for (int u = 0; u < 4; u++) {
+                double scaled = factor * wide[a + u];
+                UNROLL for (int v = 0; v < 4; v++) terms[4 * u + v] = scaled * wide[b + v];
+            }
 }
 
 INLINE void projection(const dissim_pairs *pairs, int64_t i, const real *vector, double factor,
@@ -67,27 +89,21 @@ INLINE void projection(const dissim_pairs *pairs, int64_t i, const real *vector,
 void KERNEL(tally)(const dissim_folds *tally, const dissim_pairs *pairs, const int64_t *rows,
                    int64_t count, const int64_t *labels, const int64_t *former, double *scratch) {
     const int64_t width = pairs->b.width, size = tally->size, stride = tally->folds * size;
-    double *terms = scratch;
+    double *terms = line_aligned(scratch);
     for (int64_t m = 0; m < count; m++) {
         int64_t i = rows[m];
-        if (trace_of(&pairs->b, i) != 0) continue; /* it has no direction */
-        const real *row = row_of(&pairs->b, i), *ahead = row_of(&pairs->b, rows[smaller(m + 4, count - 1)]);
-        for (int64_t k = 0; k < smaller(width + LINE_REALS - 1, 8 * LINE_REALS); k += LINE_REALS)
-            prefetch(ahead + k);
+        if (tally->terms != TALLY_ROWS && trace_of(&pairs->b, i) != 0) continue; /* it has no direction */
+        const real *row = row_of(&pairs->b, i);
+        prefetch_row(&pairs->b, rows[smaller(m + 6, count - 1)]);
         double weight = tally->weights ? tally->weights[i] : 1, factor = weight * tally->scale;
         if (tally->terms == TALLY_ROWS)
             for (int64_t k = 0; k < width; k++) terms[k] = factor * row[k];
         else if (tally->terms == TALLY_SCATTER)
-            outer_product(row, width, factor, terms);
+            outer_product(row, width, factor, terms + size, terms);
         else
             projection(pairs, i, (const real *)tally->vectors + labels[i] * width, factor, terms);
         terms[size - 1] = weight;
-        for (int64_t fold = 0; fold < tally->folds; fold++) {
-            double *sums = tally->sums + fold * size, rounder = tally->rounders[fold];
-            if (former && former[m] >= 0)
-                transfer(terms, size, rounder, sums + labels[i] * stride, sums + former[m] * stride);
-            else
-                transfer(terms, size, rounder, sums + labels[i] * stride, NULL);
-        }
+        double *from = former && former[m] >= 0 ? tally->sums + former[m] * stride : NULL;
+        transfer(tally, terms, tally->sums + labels[i] * stride, from);
     }
 }

@@ -288,6 +288,7 @@ cdef extern from "dissim.h" nogil:
             const dissim_folds *, const dissim_pairs *, const int64_t *, int64_t, const int64_t *,
             const int64_t *, double *
         ) nogil
+        void leading_vector(const void *, int64_t, void *, void *) nogil
         int64_t first_least(const void *, int64_t) nogil
         void join_rows(
             dissim_link, const void *, const void *, const void *, int64_t, int64_t, int64_t, void *

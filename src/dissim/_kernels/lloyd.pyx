@@ -115,18 +115,30 @@ cdef inline (double, double) add_folds(
     return total + error, error - ((total + error) - total)
 
 
-def averages(const double[:, :, ::1] sums):
-    """Each cluster's sums over its weight, so exactly that equal rows average to themselves."""
-    cdef Py_ssize_t cluster, k, size = sums.shape[2] - 1
+def averages(const double[:, :, ::1] sums, Py_ssize_t size):
+    """Each cluster's first sums over its weight, so exactly that equal rows give themselves."""
+    cdef Py_ssize_t cluster, k
     result = np.zeros((sums.shape[0], size))
     cdef double[:, ::1] out = result
     cdef double weight, weight_error, total, error, mean
     with nogil:
         for cluster in range(sums.shape[0]):
-            weight, weight_error = add_folds(sums, cluster, size)
+            weight, weight_error = add_folds(sums, cluster, sums.shape[2] - 1)
             for k in range(size if weight > 0 else 0):
                 total, error = add_folds(sums, cluster, k)
                 mean = total / weight
                 error += fma(-mean, weight, total) - mean * weight_error
                 out[cluster, k] = mean + error / weight
+    return result
+
+
+def leading_eigenvectors(const double[:, :, ::1] matrices):
+    """One vector, of any length, for each matrix with real eigenvalues that are not negative."""
+    cdef Py_ssize_t each, n = matrices.shape[1]
+    result = np.empty((matrices.shape[0], n))
+    cdef double[:, ::1] out = result
+    cdef double[::1] scratch = np.empty(2 * (n * n + 16))
+    with nogil:
+        for each in range(matrices.shape[0]):
+            kernels_for(8).leading_vector(&matrices[each, 0, 0], n, &out[each, 0], &scratch[0])
     return result

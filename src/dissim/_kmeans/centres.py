@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from dissim import _inner
 from dissim._collection import Collection
-from dissim._kernels.lloyd import averages
+from dissim._kernels.lloyd import leading_eigenvectors
 from dissim._kmeans import space
 from dissim._kmeans.chunk import Source
 from dissim._kmeans.lanczos import leading_vectors
-from dissim._kmeans.sums import Grid, Statistics
+from dissim._kmeans.sums import Grid, Statistics, scatter_places
 from dissim._types import Array
 
 
@@ -24,39 +23,34 @@ def from_statistics(
     """
     if not len(clusters):
         return centres
-    vectors = averages(statistics.sums[clusters]) / grid.scale
+    vectors = grid.averages(statistics.sums[clusters])
     if grid.terms == "scatter":
-        vectors = _leading_eigenvectors(vectors, centres)
+        vectors = _best_lines(vectors, centres)
     elif grid.terms == "products":
         is_stuck = ~vectors.any(axis=1)  # at right angles to every row
         vectors[is_stuck] = space.vectors_of(centres)[clusters[is_stuck]]
     return space.replaced(centres, clusters, space.from_vectors(centres, vectors))
 
 
-def _leading_eigenvectors(triangles: Array, like: Collection) -> Array:
+def _best_lines(terms: Array, like: Collection) -> Array:
+    """Solves S M c = λ c, for each scatter matrix S and the inner product's M."""
     width = space.vectors_of(like).shape[1]
-    scatter = np.empty((len(triangles), width, width))
-    rows, cols = np.tril_indices(width)
-    scatter[:, rows, cols] = scatter[:, cols, rows] = triangles
-    if like.dtype.kind == "c":
+    scatter = terms.take(scatter_places(width), axis=1)
+    if like.dtype.kind == "c":  # a row u stands for iu too
         re, im = scatter[:, ::2], scatter[:, 1::2]
-        scatter = re[..., ::2] + im[..., 1::2] + 1j * (im[..., ::2] - re[..., 1::2])
-    matrix = _inner.matrix_of(like._settings["inner"])
-    if matrix is None:
-        leading = np.linalg.eigh(scatter).eigenvectors[..., -1]
-    else:
-        # With M = L Lᴴ, the problem S M c = λ c is Hermitian in y = Lᴴ c; and then c ∝ S L y.
-        root = np.linalg.cholesky(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
-        half = np.einsum("kij,jl->kil", scatter, root)
-        turned = np.linalg.eigh(np.einsum("ji,kjl->kil", root.conj(), half)).eigenvectors[..., -1]
-        leading = np.einsum("kil,kl->ki", half, turned)
-    return np.ascontiguousarray(leading).view(np.float64)
+        re[..., ::2] = im[..., 1::2] = re[..., ::2] + im[..., 1::2]
+        im[..., ::2] -= re[..., 1::2]
+        re[..., 1::2] = -im[..., ::2]
+    metric = space.metric_of(like)
+    if metric is not None:
+        scatter = metric(scatter.reshape(-1, width)).reshape(scatter.shape)
+    return leading_eigenvectors(scatter)
 
 
 def refined(centres: Collection, source: Source, clusters: Array) -> Collection:
     """The centres, with the listed lines at the leading eigenvectors of their rows."""
     vectors = leading_vectors(
-        lambda vectors, which: averages(source.products(vectors, clusters[which])),
+        lambda vectors, which: source.grid.averages(source.products(vectors, clusters[which])),
         space.vectors_of(centres)[clusters].astype(np.float64),
         space.metric_of(centres),
         16 * float(np.finfo(centres.dtype).eps),

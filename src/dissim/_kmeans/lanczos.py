@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dissim._kernels.lloyd import leading_eigenvectors
 from dissim._types import Array
 
 # Multiplies one vector by each of the operators that are listed.
@@ -69,12 +70,14 @@ def _improve(
         diagonal = inner(residual, basis[-1])
         residual -= diagonal * basis[-1]
         length = np.sqrt(abs(inner(residual, residual)))
-        tridiagonal[:, step, step], tridiagonal[:, step + 1, step] = diagonal[:, 0], length[:, 0]
-        values, mixes = np.linalg.eigh(tridiagonal[:, : step + 1, : step + 1])
-        is_done = length[:, 0] * abs(mixes[:, -1, -1]) <= tolerance * values[:, -1]
+        tridiagonal[:, step, step] = diagonal[:, 0]
+        tridiagonal[:, step, step + 1] = tridiagonal[:, step + 1, step] = length[:, 0]
+        mixes = leading_eigenvectors(tridiagonal[:, : step + 1, : step + 1].copy())
+        scale = tridiagonal.max(axis=(1, 2)) * abs(mixes).max(axis=1)
+        is_done = length[:, 0] * abs(mixes[:, -1]) <= tolerance * scale
         ready = is_done | (step == steps - 1)
         if ready.any():
-            parts = zip(mixes[ready, :, -1].T, basis, strict=True)
+            parts = zip(mixes[ready].T, basis, strict=True)
             vectors[pending[ready]] = sum(mix[:, np.newaxis] * axis[ready] for mix, axis in parts)
         if ready.all():
             break

@@ -7,6 +7,7 @@ chunks, and a row that leaves a cluster is taken out without a trace.
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from dissim import _gate, _pool, _tiling
 from dissim._collection import Collection
-from dissim._kernels.lloyd import magnitudes
+from dissim._kernels import lloyd
 from dissim._kmeans import space
 from dissim._types import Array
 from dissim._uncertain import Uncertain
@@ -40,11 +41,11 @@ class Extent(NamedTuple):
         if isinstance(A, Uncertain) or A._fields["dual"] is not None:
             vectors = space.vectors_of(A)
             tasks, count = _tiling.row_spans(len(A), vectors.shape[1], workers)
-            _pool.run(lambda rows: ranges.append(magnitudes(vectors[rows])), tasks, count)
+            _pool.run(lambda rows: ranges.append(lloyd.magnitudes(vectors[rows])), tasks, count)
         else:
             ranges.append((1.0, 1.0))
         leasts, mosts = zip(*ranges, strict=True)
-        lightest, heaviest = (1.0, 1.0) if weights is None else magnitudes(weights)
+        lightest, heaviest = (1.0, 1.0) if weights is None else lloyd.magnitudes(weights)
         return cls(len(A), min(leasts), max(mosts), lightest, heaviest)
 
     def merge(self, other: Extent) -> Extent:
@@ -61,7 +62,7 @@ class Grid(NamedTuple):
     """What is summed and how; every chunk of one collection uses the same."""
 
     terms: str  # "rows", "scatter" or "products"
-    size: int  # sums per cluster and fold, the last being of the weights
+    size: int  # terms per row
     rounders: Array
     scale: float  # of the terms
     weight_scale: float
@@ -85,14 +86,30 @@ class Grid(NamedTuple):
             is_narrow = width <= _WIDEST_SCATTER and k * width**2 <= _MOST_SCATTER_ENTRIES
             terms, size = "products", width
             if is_narrow and not _gate.is_sparse(like._fields["unit"]):
-                terms, size = "scatter", width * (width + 1) // 2
+                terms, size = "scatter", int(scatter_places(width).max()) // 16 * 16 + 16
         step = min(52 - extent.rows.bit_length(), 50)
         folds = np.arange(1, 1 + math.ceil(min(bits, _MOST_BITS) / step))
         weight_scale = 2.0 ** -max(_exponent(extent.heaviest), -1000)
-        return cls(terms, size + 1, np.ldexp(1.5, 52 - step * folds), 2.0**-top, weight_scale)
+        return cls(terms, size, np.ldexp(1.5, 52 - step * folds), 2.0**-top, weight_scale)
 
     def zeros(self, clusters: int) -> Array:
-        return np.zeros((clusters, len(self.rounders), self.size))
+        """Each fold of a cluster takes whole cache lines, and ends with the sum of the weights."""
+        shape = clusters, len(self.rounders), self.size // 8 * 8 + 8
+        memory = np.zeros(math.prod(shape) + 7)
+        return memory[-memory.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
+
+    def averages(self, sums: Array) -> Array:
+        """Each cluster's mean term."""
+        return lloyd.averages(sums, self.size) / self.scale
+
+
+@functools.cache
+def scatter_places(width: int) -> Array:
+    """Where each entry of a scatter matrix lies among the terms: a triangle of 4 × 4 blocks."""
+    features = np.arange(width)
+    row, col = np.maximum.outer(features, features), np.minimum.outer(features, features)
+    places: Array = (row // 4 * (row // 4 + 1) // 2 + col // 4) * 16 + row % 4 * 4 + col % 4
+    return places
 
 
 def _exponent(value: float) -> int:
