@@ -30,3 +30,15 @@ typedef struct {
 } dissim_folds;
 
 typedef enum { LINK_COMPLETE, LINK_AVERAGE, LINK_WEIGHTED, LINK_WARD } dissim_link;
+
+/* Merges many pairs of clusters at once, in a square matrix. Of the `count` new clusters the
+ * first `unions` have two parts, and each takes over the row of its first part. */
+typedef struct {
+    dissim_link method;
+    void *matrix;
+    const int64_t *starts; /* per old cluster: where its row lies in the matrix */
+    int64_t count, unions;
+    const int32_t *firsts, *seconds; /* the parts, as old clusters */
+    const void *first_sizes, *second_sizes, *heights, *sizes;
+    int64_t *nearest;
+} dissim_round;

@@ -23,8 +23,7 @@ void KERNEL(magnitudes)(const void *values, int64_t count, double *least, double
 }
 
 /* Both dtypes sum in double, so the float32 build borrows the float64 build's loop. */
-#define transfer EXPAND_AND_PASTE(transfer, DISSIM_ISA, 64)
-void transfer(const dissim_folds *tally, double *terms, double *to, double *from);
+void KERNEL_F64(transfer)(const dissim_folds *tally, double *terms, double *to, double *from);
 
 #if DISSIM_BITS == 64
 INLINE void transfer_folds(int folds, bool keeps_rest, const double *rounders, int64_t size,
@@ -44,7 +43,7 @@ INLINE void transfer_folds(int folds, bool keeps_rest, const double *rounders, i
 }
 
 /* Adds the terms to one cluster's sums, and takes them from another's unless that is NULL. */
-void transfer(const dissim_folds *tally, double *terms, double *to, double *from) {
+void KERNEL(transfer)(const dissim_folds *tally, double *terms, double *to, double *from) {
     const double *rounders = tally->rounders;
     int64_t folds = tally->folds, size = tally->size;
     for (; folds > 3; folds--, rounders++, to += size, from = from ? from + size : NULL)
@@ -104,6 +103,6 @@ void KERNEL(tally)(const dissim_folds *tally, const dissim_pairs *pairs, const i
             projection(pairs, i, (const real *)tally->vectors + labels[i] * width, factor, terms);
         terms[size - 1] = weight;
         double *from = former && former[m] >= 0 ? tally->sums + former[m] * stride : NULL;
-        transfer(tally, terms, tally->sums + labels[i] * stride, from);
+        KERNEL_F64(transfer)(tally, terms, tally->sums + labels[i] * stride, from);
     }
 }

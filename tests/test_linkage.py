@@ -10,7 +10,7 @@ from oracles import HARD_KINDS, TOLERANCE, hard_rows
 from scipy.cluster import hierarchy
 
 import dissim
-from dissim import Directions, Uncertain, _linkage, linkage, pdist
+from dissim import Directions, Uncertain, _linkage, _memory, linkage, pdist
 
 CHAINED = ("complete", "average", "weighted", "ward")
 POOLED = ("average", "ward")
@@ -27,21 +27,28 @@ def assert_same_tree(found, wanted, rtol=1e-11):
     np.testing.assert_allclose(found[:, 2], wanted[:, 2], rtol=rtol)
 
 
-def assert_greedy(tree, U, method, rtol=1e-10):
+def assert_greedy(tree, A, method, form=None, rtol=1e-10):
     """Every merge joins a nearest pair, at their distance: right however ties are broken."""
     assert hierarchy.is_valid_linkage(tree)
-    n = len(U)
+    n = len(A)
+    if isinstance(A, Uncertain) and method in POOLED and (form != "root" or method == "ward"):
+        A = Uncertain(A.mean.astype(float), trace=A.trace)  # as pooling computes in float64
+        form = "root" if method == "ward" else form
     values = np.full((2 * n - 1, 2 * n - 1), np.inf)
-    values[:n, :n] = dissim.cdist(Uncertain(U.mean.astype(float), trace=U.trace))
+    values[:n, :n] = dissim.cdist(A, form=form).astype(float) ** (2 if method == "ward" else 1)
     np.fill_diagonal(values, np.inf)
     sizes = np.r_[np.ones(n), tree[:, 3]]
     for new, (x, y, height, size) in enumerate(tree, n):
         x, y = int(x), int(y)
-        assert values[x, y] == pytest.approx(height**2 if method == "ward" else height, rtol, 0)
+        assert abs(values[x, y] - height ** (2 if method == "ward" else 1)) <= rtol * values[x, y]
         assert values[x, y] <= values.min() * (1 + rtol)
         if method == "ward":
             joined = (sizes + sizes[x]) * values[x] + (sizes + sizes[y]) * values[y]
             joined = (joined - sizes * values[x, y]) / (sizes + size)
+        elif method == "complete":
+            joined = np.maximum(values[x], values[y])
+        elif method == "weighted":
+            joined = (values[x] + values[y]) / 2
         else:
             joined = (sizes[x] * values[x] + sizes[y] * values[y]) / size
         values[new] = values[:, new] = joined
@@ -49,8 +56,10 @@ def assert_greedy(tree, U, method, rtol=1e-10):
 
 
 @pytest.fixture
-def always_pooling(monkeypatch):
+def as_if_many(monkeypatch):
     monkeypatch.setattr(_linkage, "_FEW_ROWS", 0)
+    monkeypatch.setattr(_linkage, "_MOST_SPARE_BYTES", 0)
+    monkeypatch.setattr(_linkage.matrix, "_FEWEST_FOR_A_ROUND", 20)
 
 
 def collections(rng, dtype, n=300):
@@ -61,7 +70,7 @@ def collections(rng, dtype, n=300):
     yield Uncertain(x, trace=rng.random(n)), "squared"
     yield Uncertain(x, trace=rng.random(n)), "root"
     yield Directions(x, center=True), "sine"
-    yield Directions(x + 1j * x[::-1]), "squared"
+    yield Directions(x + 1j * np.roll(x, 1, axis=0)), "squared"
     yield Directions(x, inner=root @ root.T + np.eye(6)), "sine"
     yield Directions(holes, undefined="orthogonal"), "sine"
 
@@ -73,6 +82,47 @@ def test_equal_to_scipy(method, dtype, isa, rng):
             found = linkage(A, method, form=form)
             assert found.dtype == np.float64
             assert_same_tree(found, from_scipy(A, method, form), 1e-14)
+
+
+@pytest.mark.usefixtures("as_if_many")
+@pytest.mark.parametrize("method", CHAINED)
+def test_rounds(method, dtype, isa, rng):
+    for A, form in collections(rng, dtype, 110):
+        if method != "ward" or form != "squared":
+            found = linkage(A, method, form=form)
+            assert_greedy(found, A, method, form)
+            has_ties = dtype is np.float32 or (form == "sine" and A.undefined.any())
+            if not has_ties:
+                assert_same_tree(found, from_scipy(A, method, form))
+
+
+@pytest.mark.parametrize("method", CHAINED)
+def test_rounds_on_any_workers(method, rng):
+    L = Directions(rng.standard_normal((700, 5)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_linkage, "_FEW_ROWS", 0)
+        assert len({linkage(L, method, workers=w).tobytes() for w in (1, 2, 5)}) == 1
+        # Where the square does not fit, the condensed matrix serves.
+        patch.setattr(_memory, "machine_bytes", lambda: 8 * 700**2)
+        assert_same_tree(linkage(L, method), from_scipy(L, method), 0)
+
+
+@pytest.mark.parametrize("method", CHAINED)
+@given(n=st.integers(2, 90), levels=st.integers(1, 9), seed=st.integers(0, 99))
+def test_rounds_among_ties(method, n, levels, seed):
+    U = Uncertain(np.random.default_rng(seed).integers(levels, size=(n, 2)), trace=0.1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_linkage, "_FEW_ROWS", 0)
+        patch.setattr(_linkage.matrix, "_FEWEST_FOR_A_ROUND", 3)
+        assert_greedy(linkage(U, method), U, method)
+
+
+def test_single_linkage(dtype, rng):
+    for A, form in collections(rng, dtype):
+        found, wanted = linkage(A, "single", form=form), from_scipy(A, "single", form)
+        assert hierarchy.is_valid_linkage(found)
+        tolerance = TOLERANCE[np.dtype(dtype)]
+        np.testing.assert_allclose(hierarchy.cophenet(found), hierarchy.cophenet(wanted), tolerance)
 
 
 @pytest.mark.parametrize("method", CHAINED)
@@ -88,16 +138,17 @@ def test_a_chain_through_every_row(method):
     assert_same_tree(linkage(U, method), from_scipy(U, method))
 
 
+@pytest.mark.usefixtures("as_if_many")
 @pytest.mark.parametrize("method", POOLED)
 @pytest.mark.parametrize(("d", "spread"), [(1, 0), (3, 0.1), (40, 1), (2, 1000)])
 def test_pooled_moments_give_scipys_tree(method, d, spread, rng):
-    U = Uncertain(rng.standard_normal((2200, d)), trace=spread * rng.random(2200))
+    U = Uncertain(rng.standard_normal((1200, d)), trace=spread * rng.random(1200))
     found = linkage(U, method, workers=1)
     assert_same_tree(found, from_scipy(U, method), 1e-10)
     assert found.tobytes() == linkage(U, method, workers=3).tobytes()
 
 
-@pytest.mark.usefixtures("always_pooling")
+@pytest.mark.usefixtures("as_if_many")
 @pytest.mark.parametrize("method", POOLED)
 @pytest.mark.parametrize("kind", HARD_KINDS)
 def test_pooling_where_products_cancel(method, kind, dtype, isa, rng):
@@ -105,7 +156,7 @@ def test_pooling_where_products_cancel(method, kind, dtype, isa, rng):
     assert_greedy(linkage(U, method), U, method)
 
 
-@pytest.mark.usefixtures("always_pooling")
+@pytest.mark.usefixtures("as_if_many")
 @pytest.mark.parametrize("method", POOLED)
 @given(
     n=st.integers(2, 90), levels=st.integers(1, 5), trace=st.floats(0, 2), seed=st.integers(0, 99)
@@ -115,9 +166,10 @@ def test_pooling_among_ties(method, n, levels, trace, seed):
     assert_greedy(linkage(U, method), U, method)
 
 
+@pytest.mark.usefixtures("as_if_many")
 @pytest.mark.parametrize("method", POOLED)
 def test_pooling_far_from_the_origin(method, rng):
-    U = Uncertain(rng.standard_normal((2100, 2)) + 1e9 * rng.choice([-1, 1], (2100, 1)))
+    U = Uncertain(rng.standard_normal((1000, 2)) + 1e9 * rng.choice([-1, 1], (1000, 1)))
     assert_same_tree(linkage(U, method), from_scipy(U, method), TOLERANCE[U.dtype])
 
 
@@ -141,9 +193,10 @@ def test_scipy_can_cut_and_draw_it(rng):
     assert sorted(hierarchy.dendrogram(tree, no_plot=True)["leaves"]) == list(range(30))
 
 
+@pytest.mark.usefixtures("as_if_many")
 @pytest.mark.parametrize("method", ["complete", "ward"])
 def test_progress(method, capsys, rng):
-    linkage(Uncertain(rng.random(2100)), method, progress=True)
+    linkage(Uncertain(rng.random(1000)), method, progress=True)
     assert "100/100" in capsys.readouterr().err
 
 
@@ -157,8 +210,9 @@ def test_progress(method, capsys, rng):
         (Directions(np.eye(2)), "ward", "squared", 'needs the metric, form="sine"'),
         (Directions(np.eye(2)), "average", "abscos", "is a similarity"),
         (Uncertain([1e200, 0, -1e200]), "complete", None, "overflow float64"),
+        (Uncertain(np.r_[1e200, :4200]), "complete", None, "overflow float64"),
         (Uncertain([1e200, 0, 1, 2]), "ward", None, "overflow float64"),
-        (Uncertain(np.arange(3000) * 1e200), "ward", None, "overflow float64"),
+        (Uncertain(np.arange(5000) * 1e200), "ward", None, "overflow float64"),
     ],
 )
 def test_impossible_requests(A, method, form, message):

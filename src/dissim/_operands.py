@@ -58,7 +58,7 @@ def tolerance(collection: Collection) -> float:
     return 1e-4 if _gate.working_dtype(collection._dtype) == _gate.FLOAT32 else 1e-11
 
 
-def dissimilarity_form(collection: Collection, form: str | None, verb: str) -> str:
+def dissimilarity_form(collection: Collection, form: Form | None, verb: str) -> Form:
     """The form, for a verb that takes small values to mean near."""
     name = form_of(collection, form)
     if name in SIMILARITIES:

@@ -13,6 +13,7 @@ from dissim._kernels.reductions import Shortlist, Sums
 from dissim._kernels.rows import Rows
 from dissim._matrix import paired
 from dissim._operands import dissimilarity_form, operands, value_dtype
+from dissim._products import products
 from dissim._samples import groups
 from dissim._types import Array, Form
 from dissim._uncertain import Uncertain
@@ -106,7 +107,7 @@ def _cluster_numbers(labels: Any, count: int) -> Array:
 def _from_pairs(
     A: Collection,
     rows: Array | None,
-    form: str,
+    form: Form,
     codes: Array,
     sizes: Array,
     workers: int | None,
@@ -119,7 +120,7 @@ def _from_pairs(
     sums = Sums(sizes, own)
     plan = _tiling.prepare(by_cluster._rows, chosen._rows, form, workers)
     _tiling.reduce(plan, sums, len(A), workers, progress)
-    to_itself = paired(chosen, chosen, form=form, workers=workers)  # type: ignore[arg-type]
+    to_itself = paired(chosen, chosen, form=form, workers=workers)
     with np.errstate(invalid="ignore"):
         return np.maximum(sums.within - to_itself, 0), sums.between
 
@@ -177,10 +178,10 @@ def _from_scatter(
             if A.dtype.kind == "c":  # |cos|² = (u · v)² + (u · iv)², in real products
                 vectors = np.concatenate([vectors, 1j * vectors])
             features = np.ascontiguousarray(as_reals(vectors).T)
-            scatter = _tiling.products(features, features, workers) / len(rows)
+            scatter = products(features, features, workers) / len(rows)
 
             def measure(piece: slice, scatter: Array = scatter, cluster: int = cluster) -> None:
-                turned = _tiling.products(duals[piece], scatter, 1)
+                turned = products(duals[piece], scatter, 1)
                 mean = 1 - np.einsum("nd,nd->n", turned, duals[piece])
                 is_own = codes[piece] == cluster
                 np.copyto(within[piece], mean, where=is_own)

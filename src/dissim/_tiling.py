@@ -80,14 +80,6 @@ def fill(
     )
 
 
-def products(left: Array, right: Array, workers: int | None) -> Array:
-    """``left @ right.T`` for C-ordered float64 rows, each entry summed in the same order."""
-    out = np.empty((len(left), len(right)))
-    a, b = (Rows("real", rows, np.zeros(len(rows))) for rows in (left, right))
-    fill(prepare(a, b, "dot", workers), out, "matrix", range(len(left)), workers, False)
-    return out
-
-
 def reduce(
     plan: Plan, reduction: Reduction, rows: int, workers: int | None, progress: bool = False
 ) -> None:

@@ -1,4 +1,4 @@
-"""Agglomeration on a condensed matrix, by following chains of nearest neighbours.
+"""Agglomeration on a matrix, by following chains of nearest neighbours.
 
 The matrix is only read. The distance between two clusters is kept in the row of the younger, so
 a merge writes one contiguous row and no column. A cluster collects its distances when it joins
@@ -11,22 +11,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memmove
 
-from dissim._kernels.core cimport (
-    LINK_AVERAGE,
-    LINK_COMPLETE,
-    LINK_WARD,
-    LINK_WEIGHTED,
-    dissim_condensed_offset,
-    dissim_kernels,
-    dissim_link,
-)
+from dissim._kernels.core cimport dissim_kernels, dissim_link
 from dissim._kernels.dispatch cimport kernels_for
 
 import numpy as np
-
-cdef dict METHODS = {
-    "complete": LINK_COMPLETE, "average": LINK_AVERAGE, "weighted": LINK_WEIGHTED, "ward": LINK_WARD
-}
 
 cdef enum:
     VIEWS = 16  # the clusters at the end of the chain, whose distances are kept collected
@@ -59,10 +47,12 @@ cdef class Chain:
 
     cdef const dissim_kernels *kernels
     cdef dissim_link method
+    cdef const int64_t[::1] starts
+    cdef bint is_square
     cdef int64_t n, places, depth, leaf_count, union_count, free_count, slots_used, dead_count
-    cdef int64_t[::1] origins  # per place: one of the cluster's rows
+    cdef int64_t[::1] origins  # per place: one of the cluster's leaves
     cdef double[::1] sizes  # per place; 0 if dead
-    cdef int64_t[::1] leaves, leaf_rows  # the places of single rows, in order, and those rows
+    cdef int64_t[::1] leaves, leaf_rows  # the places of unmerged clusters, in order, and their rows
     cdef int64_t[::1] unions, slots  # the places of merged clusters, oldest first, and their rows
     cdef int64_t[::1] dead, free_slots, chain, viewed
     cdef double[::1] store  # slots of `places` values
@@ -71,13 +61,18 @@ cdef class Chain:
     cdef double[::1] heights
     cdef readonly int64_t merged
 
-    def __cinit__(self, int64_t n, str method, int64_t[:, ::1] pairs, double[::1] heights):
-        self.kernels, self.method = kernels_for(8), METHODS[method]
-        self.pairs, self.heights = pairs, heights
+    def __cinit__(
+        self, dissim_link method, const int64_t[::1] starts, bint is_square, sizes,
+        int64_t[:, ::1] pairs, double[::1] heights
+    ):
+        """Leaves i < j are at matrix[starts[i] + j]; a square matrix has j < i there too."""
+        n = len(starts)
+        self.kernels, self.method, self.starts = kernels_for(8), method, starts
+        self.is_square, self.pairs, self.heights = is_square, pairs, heights
         self.n = self.places = self.leaf_count = n
         self.origins, self.leaves, self.leaf_rows = np.tile(np.arange(n, dtype=np.int64), (3, 1))
         self.unions, self.slots, self.dead, self.free_slots, self.chain = np.empty((5, n), np.int64)
-        self.sizes = np.ones(n)
+        self.sizes = np.array(sizes, np.float64)
         self.viewed = np.full(VIEWS, -1, np.int64)
         self.views = np.empty((VIEWS, n))
         self.store = np.empty(store_size(n))
@@ -113,6 +108,11 @@ cdef class Chain:
             place += 1
         return place
 
+    cdef int64_t _leaf_rank(self, int64_t place) noexcept nogil:
+        """Its position among the leaves, or -1 if it is a union."""
+        cdef int64_t rank = rank_in(&self.leaves[0], self.leaf_count, place)
+        return rank if rank < self.leaf_count and self.leaves[rank] == place else -1
+
     cdef int64_t _age_of(self, int64_t place) noexcept nogil:
         cdef int64_t age = self.union_count - 1
         while self.unions[age] != place:
@@ -120,9 +120,8 @@ cdef class Chain:
         return age
 
     cdef void _retire(self, int64_t place) noexcept nogil:
-        cdef int64_t at
-        if self.sizes[place] == 1:
-            at = rank_in(&self.leaves[0], self.leaf_count, place)
+        cdef int64_t at = self._leaf_rank(place)
+        if at >= 0:
             remove_at(&self.leaves[0], self.leaf_count, at)
             remove_at(&self.leaf_rows[0], self.leaf_count, at)
             self.leaf_count -= 1
@@ -199,7 +198,7 @@ cdef class Chain:
 
 cdef double *view_of(Chain state, const floating *matrix, int64_t depth) noexcept nogil:
     """The distances from a cluster of the chain to every place; infinite to itself and the dead."""
-    cdef int64_t place = state.chain[depth], places = state.places, n = state.n
+    cdef int64_t place = state.chain[depth], places = state.places
     cdef double *view = &state.views[depth % VIEWS, 0]
     if state.viewed[depth % VIEWS] == place:
         return view
@@ -209,13 +208,13 @@ cdef double *view_of(Chain state, const floating *matrix, int64_t depth) noexcep
     cdef const int64_t *unions = &state.unions[0]
     cdef const int64_t *slots = &state.slots[0]
     cdef const double *store = &state.store[0]
-    cdef int64_t row = state.origins[place], age = -1, at, rank, start
-    if state.sizes[place] == 1:
-        rank = rank_in(leaves, state.leaf_count, place)
-        for at in range(rank):
-            view[leaves[at]] = matrix[dissim_condensed_offset(n, rows[at], row)]
-        start = dissim_condensed_offset(n, row, 0)
-        for at in range(rank + 1, state.leaf_count):
+    cdef const int64_t *starts = &state.starts[0]
+    cdef int64_t row = state.origins[place], rank = state._leaf_rank(place), age = -1, at
+    cdef int64_t above = 0 if state.is_square else rank + 1, start = starts[row]
+    if rank >= 0:
+        for at in range(above - 1):
+            view[leaves[at]] = matrix[starts[rows[at]] + row]
+        for at in range(above, state.leaf_count):
             view[leaves[at]] = matrix[start + rows[at]]
     else:
         age = state._age_of(place)

@@ -106,6 +106,19 @@ cdef extern from "dissim.h" nogil:
         double relative, absolute
         int64_t batch
 
+    ctypedef struct dissim_round:
+        dissim_link method
+        void *matrix
+        const int64_t *starts
+        int64_t count, unions
+        const int32_t *firsts
+        const int32_t *seconds
+        const void *first_sizes
+        const void *second_sizes
+        const void *heights
+        const void *sizes
+        int64_t *nearest
+
     ctypedef struct dissim_folds:
         dissim_terms terms
         int64_t folds, size
@@ -290,6 +303,7 @@ cdef extern from "dissim.h" nogil:
         ) nogil
         void leading_vector(const void *, int64_t, void *, void *) nogil
         int64_t first_least(const void *, int64_t) nogil
+        void merge_round(const dissim_round *, int64_t, int64_t, void *) nogil
         void join_rows(
             dissim_link, const void *, const void *, const void *, int64_t, int64_t, int64_t, void *
         ) nogil

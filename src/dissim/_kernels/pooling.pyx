@@ -79,14 +79,13 @@ cdef class Pool:
         self, const int64_t[::1] slots, const int64_t[:, ::1] found, const double[::1] floors
     ):
         """Take the results of a search for the clusters in these slots."""
-        cdef int64_t column, name, at
+        cdef int64_t column, name, at, slot
         with nogil:
             for column in range(slots.shape[0]):
                 name = self.names[slots[column]]
                 for at in range(LENGTH):
-                    self.lists[name, at] = (
-                        -1 if found[column, at] < 0 else self.names[found[column, at]]
-                    )
+                    slot = found[column, at] if at < found.shape[1] else -1
+                    self.lists[name, at] = -1 if slot < 0 else self.names[slot]
                 self.floors[name] = INFINITY
                 self._review(name)
                 self.floors[name] = max(floors[column], self.nearest[name]) * TIE + DBL_MIN

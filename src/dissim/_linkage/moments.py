@@ -1,0 +1,54 @@
+"""Average and Ward linkage of uncertain objects, in linear memory; see `_kernels.pooling`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dissim import _pooled, _tiling
+from dissim._kernels import pooling
+from dissim._kernels.reductions import Shortlist
+from dissim._kernels.rows import Rows
+from dissim._linkage.merges import STRETCH, Edges, percent_bar
+from dissim._search.verbs import knn
+from dissim._types import Array
+from dissim._uncertain import Uncertain
+
+_FEWEST_SEARCHES, _MOST_SEARCHES = 16, 512
+
+
+def by_pooling(A: Uncertain, is_ward: bool, workers: int | None, progress: bool) -> Edges:
+    n, width = A.shape
+    # Rows in sorted order would each displace the last on every shortlist.
+    order = np.random.default_rng(0).permutation(n)
+    means, traces = _pooled.near_origin(A.mean[order]), A.trace[order].astype(np.float64)
+    _pooled.check_no_overflow(means, traces, "linkage")
+    shares = np.full(n, 0.5)
+    pairs, heights = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
+    pool = pooling.Pool(means, traces, shares, is_ward, pairs, heights)
+
+    def search(slots: Array) -> None:
+        living = Rows("expected", means[: pool.count], traces[: pool.count])
+        wanted = Rows("expected", means[slots], traces[slots])
+        lists = Shortlist(shares, shares[slots], slots, pooling.LIST_LENGTH)
+        plan = _tiling.prepare(living, wanted, "squared", workers)
+        _tiling.reduce(plan, lists, pool.count, workers)
+        pool.adopt(slots, lists.rows, lists.values[:, -1].copy())
+
+    # Between single rows, both methods' value is the expected squared distance.
+    values, rows = knn(
+        Uncertain._from_moments(means.view(), traces.view(), None),
+        k=min(pooling.LIST_LENGTH, n - 1),
+        workers=workers,
+        progress=progress,
+    )
+    pool.adopt(np.arange(n), rows.astype(np.int64, copy=False), values[:, -1].copy())
+    with percent_bar(progress, n - 1) as report:
+        searched_at, most = n, _FEWEST_SEARCHES
+        while pool.count > 1:
+            if pool.merge(max(STRETCH // (32 * width + 512), 1)):
+                # Looking far ahead is wasted where every merge spoils the lists.
+                merges, searched_at = searched_at - pool.count, pool.count
+                most = min(max(2 * (merges or most), _FEWEST_SEARCHES), _MOST_SEARCHES)
+                search(pool.due(most))
+            report(n - pool.count)
+    return order[pairs[:, 0]], order[pairs[:, 1]], np.sqrt(heights) if is_ward else heights
