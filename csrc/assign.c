@@ -5,6 +5,7 @@
  * nothing but the row and the centres.
  */
 #include "pair.h"
+#include "stored.h"
 
 typedef struct {
     int64_t *chosen, *upcoming;
@@ -15,7 +16,8 @@ typedef struct {
 /* Divides the scratch memory, if given any; returns the bytes used. */
 static int64_t lay_out(workspace *w, const dissim_plan *plan, int64_t batch, void *scratch) {
     const dissim_pairs *pairs = &plan->pairs;
-    int64_t room = round_up(batch + DISSIM_COLUMN_PADDING, LINE_REALS), rows = room * pairs->b.width;
+    int64_t room = round_up(batch + DISSIM_COLUMN_PADDING, LINE_REALS);
+    int64_t rows = has_sparse_side(pairs) ? 0 : room * pairs->b.width;
     real **areas[] = {&w->values, &w->duals, &w->offsets, &w->traces, &w->norms,
                       &w->signs,  &w->least, &w->second,  &w->winner};
     int64_t sizes[] = {rows, pairs->b.duals ? rows : 0, round_up(pairs->a.count + TILE_ROWS, LINE_REALS)};
@@ -51,6 +53,19 @@ INLINE void copy_row(real *to, const real *from, int64_t width) {
     if (k < width) v_store(to + k, v_load_first(from + k, (int)(width - k)));
 }
 
+/* Consecutive rows, where they lie. */
+static dissim_rows slice_of(dissim_rows rows, int parts, int64_t first, int64_t count) {
+    if (rows.pattern.starts) {
+        rows.pattern.starts += first;
+        if (rows.pattern.fills) rows.pattern.fills += first * parts;
+    } else {
+        if (rows.duals) rows.duals = dual_of(&rows, first);
+        rows.values = row_of(&rows, first);
+    }
+    rows.traces = (const real *)rows.traces + first, rows.count = count;
+    return rows;
+}
+
 /* Points the plan's b at the chosen rows, side by side and surveyed. */
 static void gather(dissim_plan *plan, const workspace *w, int64_t count) {
     const dissim_rows all = plan->pairs.b, *rows = &all;
@@ -58,8 +73,7 @@ static void gather(dissim_plan *plan, const workspace *w, int64_t count) {
     const real *centre = ranks_products(plan) ? plan->centre : NULL;
     plan->b = (dissim_survey){plan->needs_norms ? w->norms : NULL, plan->needs_signs ? w->signs : NULL};
     if (w->chosen[count - 1] - first == count - 1) {
-        plan->pairs.b = (dissim_rows){row_of(rows, first), rows->duals ? dual_of(rows, first) : NULL,
-                                      (const real *)rows->traces + first, count, width};
+        plan->pairs.b = slice_of(all, parts_of(plan->pairs.measure), first, count);
         centre = NULL;
     } else {
         for (int64_t j = 0; j < count; j++) {
@@ -70,7 +84,7 @@ static void gather(dissim_plan *plan, const workspace *w, int64_t count) {
             if (rows->duals) copy_row(w->duals + j * width, dual_of(rows, i), width);
             w->traces[j] = plan->pairs.measure == MEASURE_EXPECTED ? 0 : trace_of(rows, i);
         }
-        plan->pairs.b = (dissim_rows){w->values, rows->duals ? w->duals : NULL, w->traces, count, width};
+        plan->pairs.b = (dissim_rows){w->values, rows->duals ? w->duals : NULL, w->traces, count, width, {0}};
     }
     if (!centre && (plan->needs_norms || plan->needs_signs))
         KERNEL(survey)(plan, &plan->pairs.b, &plan->b, 0, count);
@@ -122,13 +136,14 @@ static void search(const dissim_plan *whole, const dissim_assignment *state, con
 }
 
 /* Charges the rows from *next on with their losses, until a batch of them have no margin left. */
-static int64_t choose(const dissim_assignment *state, int64_t *next, int64_t stop, int64_t *chosen) {
+static int64_t choose(const dissim_assignment *state, bool takes_all, int64_t *next, int64_t stop,
+                      int64_t *chosen) {
     const int64_t *labels = state->labels, batch = state->batch;
     const double *losses = state->losses;
     double *margins = state->margins;
     int64_t count = 0, i = *next;
     for (; i < stop && count < batch; i++) {
-        double margin = labels[i] < 0 ? 0 : margins[i] - losses[labels[i]];
+        double margin = labels[i] < 0 || takes_all ? 0 : margins[i] - losses[labels[i]];
         margins[i] = margin;
         chosen[count] = i;
         count += !(margin > 0);
@@ -151,9 +166,11 @@ int64_t KERNEL(assign)(const dissim_plan *plan, const dissim_assignment *state, 
     }
     int64_t *labels = state->labels, changes = 0;
     double *margins = state->margins;
-    for (int64_t count = choose(state, &start, stop, w.chosen); count;) {
-        int64_t upcoming = choose(state, &start, stop, w.upcoming), *done = w.chosen;
-        search(plan, state, &w, count, upcoming);
+    /* Sparse rows cannot be gathered, and are too near right angles to have margins. */
+    const bool is_sparse = has_sparse_side(&plan->pairs);
+    for (int64_t count = choose(state, is_sparse, &start, stop, w.chosen); count;) {
+        int64_t upcoming = choose(state, is_sparse, &start, stop, w.upcoming), *done = w.chosen;
+        search(plan, state, &w, count, is_sparse ? 0 : upcoming);
         for (int64_t j = 0; j < count; j++) {
             int64_t row = done[j], label = (int64_t)w.winner[j];
             moved[changes] = row, former[changes] = labels[row];

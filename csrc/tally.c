@@ -4,6 +4,7 @@
  * the rows that moved are ever read again.
  */
 #include "pair.h"
+#include "stored.h"
 
 /* Widens [least, most] to the nonzero magnitudes among the values. */
 void KERNEL(magnitudes)(const void *values, int64_t count, double *least, double *most) {
@@ -54,10 +55,23 @@ void KERNEL(transfer)(const dissim_folds *tally, double *terms, double *to, doub
 }
 #endif
 
-/* `wide` has room for the row, and zeros after it. */
-INLINE void outer_product(const real *row, int64_t width, double factor, double *restrict wide,
+/* Row i in full, even if it is sparse. */
+INLINE void widen(const dissim_pairs *pairs, int64_t i, double *restrict wide) {
+    const dissim_rows *rows = &pairs->b;
+    const int parts = parts_of(pairs->measure);
+    const stored_row row = stored_of(rows, parts, i);
+    if (!row.columns) {
+        for (int64_t k = 0; k < rows->width; k++) wide[k] = row.values[k];
+        return;
+    }
+    for (int64_t k = 0; k < rows->width; k++) wide[k] = row.fill[k % parts] * root_at(&rows->pattern, k / parts);
+    for (int64_t at = 0; at < row.count * parts; at++)
+        wide[column_at(&row, at / parts) * parts + at % parts] = row.values[at];
+}
+
+/* `wide` has zeros after the row. */
+INLINE void outer_product(const double *restrict wide, int64_t width, double factor,
                           double *restrict terms) {
-    for (int64_t k = 0; k < width; k++) wide[k] = row[k];
     for (int64_t a = 0; a < width; a += 4)
         for (int64_t b = 0; b <= a; b += 4, terms += 16)
             UNROLL for (int u = 0; u < 4; u++) {
@@ -83,26 +97,71 @@ INLINE void projection(const dissim_pairs *pairs, int64_t i, const real *vector,
     }
 }
 
+INLINE void add_term(const dissim_folds *tally, double term, double *sums) {
+    for (int64_t fold = 0; fold < tally->folds; fold++) {
+        double part = (term + tally->rounders[fold]) - tally->rounders[fold];
+        sums[fold * tally->size] += part;
+        term -= part;
+    }
+}
+
+/* A centred row enters without its constant part. The vector is centred and so blind to that, and
+ * the caller centres the sums. */
+INLINE void add_sparse_projection(int parts, const dissim_folds *tally, const dissim_rows *rows,
+                                  int64_t i, const real *vector, double weight, double *sums) {
+    const stored_row row = stored_of(rows, parts, i);
+    const dissim_pattern *pattern = &rows->pattern;
+    double re = 0, im = 0;
+    for (int64_t at = 0; at < row.count; at++) {
+        int64_t column = column_at(&row, at);
+        const real *v = vector + column * parts;
+        prefetch(sums + column * parts), prefetch(sums + (tally->folds - 1) * tally->size + column * parts);
+        double x = shifted(pattern, &row, row.duals[at * parts], column, 0);
+        re += x * v[0];
+        if (parts == 1) continue;
+        double y = shifted(pattern, &row, row.duals[at * 2 + 1], column, 1);
+        re += y * v[1], im += x * v[1] - y * v[0];
+    }
+    re *= weight * tally->scale, im *= weight * tally->scale;
+    for (int64_t at = 0; at < row.count; at++) {
+        int64_t column = column_at(&row, at);
+        double x = shifted(pattern, &row, row.values[at * parts], column, 0);
+        double y = parts == 2 ? shifted(pattern, &row, row.values[at * 2 + 1], column, 1) : 0;
+        add_term(tally, re * x - im * y, sums + column * parts);
+        if (parts == 2) add_term(tally, re * y + im * x, sums + column * 2 + 1);
+    }
+    add_term(tally, weight, sums + tally->size - 1);
+}
+
 /* Adds each listed row of b to its cluster, and takes it from its former one, if it had one.
  * `former` follows the list, and may be NULL. scratch holds size + width + 16 zeros. */
 void KERNEL(tally)(const dissim_folds *tally, const dissim_pairs *pairs, const int64_t *rows,
                    int64_t count, const int64_t *labels, const int64_t *former, double *scratch) {
     const int64_t width = pairs->b.width, size = tally->size, stride = tally->folds * size;
+    const bool is_sparse = has_sparse_side(pairs);
     double *terms = line_aligned(scratch);
     for (int64_t m = 0; m < count; m++) {
         int64_t i = rows[m];
         if (tally->terms != TALLY_ROWS && trace_of(&pairs->b, i) != 0) continue; /* it has no direction */
-        const real *row = row_of(&pairs->b, i);
-        prefetch_row(&pairs->b, rows[smaller(m + 6, count - 1)]);
         double weight = tally->weights ? tally->weights[i] : 1, factor = weight * tally->scale;
-        if (tally->terms == TALLY_ROWS)
+        double *to = tally->sums + labels[i] * stride;
+        if (!is_sparse) prefetch_row(&pairs->b, rows[smaller(m + 6, count - 1)]);
+        if (tally->terms == TALLY_ROWS) {
+            const real *row = row_of(&pairs->b, i);
             for (int64_t k = 0; k < width; k++) terms[k] = factor * row[k];
-        else if (tally->terms == TALLY_SCATTER)
-            outer_product(row, width, factor, terms + size, terms);
-        else
-            projection(pairs, i, (const real *)tally->vectors + labels[i] * width, factor, terms);
+        } else if (tally->terms == TALLY_SCATTER) {
+            widen(pairs, i, terms + size);
+            outer_product(terms + size, width, factor, terms);
+        } else {
+            const real *vector = (const real *)tally->vectors + labels[i] * width;
+            if (is_sparse) {
+                if (pairs->measure == MEASURE_COMPLEX) add_sparse_projection(2, tally, &pairs->b, i, vector, weight, to);
+                else add_sparse_projection(1, tally, &pairs->b, i, vector, weight, to);
+                continue;
+            }
+            projection(pairs, i, vector, factor, terms);
+        }
         terms[size - 1] = weight;
-        double *from = former && former[m] >= 0 ? tally->sums + former[m] * stride : NULL;
-        KERNEL_F64(transfer)(tally, terms, tally->sums + labels[i] * stride, from);
+        KERNEL_F64(transfer)(tally, terms, to, former && former[m] >= 0 ? tally->sums + former[m] * stride : NULL);
     }
 }

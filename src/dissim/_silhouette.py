@@ -101,7 +101,9 @@ def _cluster_numbers(labels: Any, count: int) -> Array:
         raise ValueError(
             f"labels holds {keys[row]} in row {row}; drop the row or give it a cluster"
         )
-    return groups.number(keys).codes(slice(0, count), 1)
+    if keys.dtype == object:  # which may not be sortable
+        return groups.Objects(keys).codes(slice(0, count), 1)
+    return np.unique(keys, return_inverse=True)[1].astype(np.int64, copy=False)
 
 
 def _from_pairs(
@@ -158,8 +160,7 @@ def _from_moments(
 
 def _scatter_is_cheaper(A: Directions, clusters: int) -> bool:
     width = A.shape[1] * (2 if A.dtype.kind == "c" else 1)
-    is_dense = not _gate.is_sparse(A._unit)
-    return is_dense and 4 * (clusters + 1) * (width + 32) < len(A)
+    return not A._is_sparse and 4 * (clusters + 1) * (width + 32) < len(A)
 
 
 def _from_scatter(

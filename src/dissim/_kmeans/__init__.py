@@ -17,10 +17,10 @@ from numpy.typing import ArrayLike
 from dissim import _gate, _parameters, _pool
 from dissim._collection import Collection
 from dissim._directions import Directions
-from dissim._kmeans import fit, space
+from dissim._kmeans import columns, fit, space
 from dissim._kmeans.chunk import Chunk, Source
 from dissim._kmeans.result import KMeansResult
-from dissim._kmeans.sums import Extent, Grid
+from dissim._kmeans.sums import Extent, Grid, check_centres_fit
 from dissim._operands import operands
 from dissim._types import Array
 
@@ -50,7 +50,8 @@ def kmeans(
 
     For `Directions` it is k-lines, which minimises Σ wᵢ (1 − |cos(uᵢ, c)|²) over lines c. A centre
     is the leading eigenvector of its rows' Σ wᵢ uᵢ uᵢᴴ, so the rows' signs do not matter. A row
-    without a direction moves no centre, gets label 0 and costs its weight.
+    without a direction moves no centre, gets label 0 and costs its weight. Sparse rows stay
+    sparse; the centres are dense.
 
     Parameters
     ----------
@@ -98,8 +99,16 @@ def kmeans(
     options = Options.checked(a, len(a), k, init, n_init, max_iter, tol)
     weighting = checked_weights(weights, a)
     Usable.of(a, weighting).check()
-    grid = Grid.covering(Extent.of(a, weighting, workers), a, options.k)
-    return options.best_run(lambda: Chunk(a, weighting, grid, workers), rng, progress)
+    used = columns.worth_keeping(a, options.start)
+    rows = a if used is None else columns.narrowed(a, used)
+    if used is not None and options.start is not None:
+        options = options._replace(start=columns.narrowed(options.start, used))
+    grid = Grid.covering(Extent.of(rows, weighting, workers), rows, options.k)
+    found = options.best_run(lambda: Chunk(rows, weighting, grid, workers), rng, progress)
+    if used is None:
+        return found
+    centres = columns.widened(found._centres, used, a)
+    return KMeansResult(centres, found.labels, found.cost, found.n_iter)
 
 
 class Options(NamedTuple):
@@ -126,6 +135,7 @@ class Options(NamedTuple):
             raise TypeError(f"tol must be a number, not {tol!r}")
         if not 0 <= float(tol) < np.inf:
             raise ValueError(f"tol must be finite and not negative, not {tol}")
+        check_centres_fit(k, like.shape[1], 4)
         start = _checked_start(init, like, k, n_init)
         return cls(k, start, start is None and init == "k-means++", n_init, max_iter, float(tol))
 
@@ -207,6 +217,6 @@ def _checked_start(init: Any, A: Collection, k: int, n_init: int) -> Collection 
         raise ValueError(
             f"init has no direction in row {_gate.first_row(start.undefined)}; give another centre"
         )
-    if start.dtype != A.dtype:
+    if start.dtype != A.dtype or start._is_sparse:
         return space.from_vectors(A, space.vectors_of(start))
     return space.bare(start)

@@ -27,6 +27,7 @@ def from_statistics(
     if grid.terms == "scatter":
         vectors = _best_lines(vectors, centres)
     elif grid.terms == "products":
+        space.centred(centres, vectors)
         is_stuck = ~vectors.any(axis=1)  # at right angles to every row
         vectors[is_stuck] = space.vectors_of(centres)[clusters[is_stuck]]
     return space.replaced(centres, clusters, space.from_vectors(centres, vectors))
@@ -49,8 +50,13 @@ def _best_lines(terms: Array, like: Collection) -> Array:
 
 def refined(centres: Collection, source: Source, clusters: Array) -> Collection:
     """The centres, with the listed lines at the leading eigenvectors of their rows."""
+
+    def times_scatter(vectors: Array, which: Array) -> Array:
+        sums = source.products(space.centred(centres, vectors), clusters[which])
+        return space.centred(centres, source.grid.averages(sums))
+
     vectors = leading_vectors(
-        lambda vectors, which: source.grid.averages(source.products(vectors, clusters[which])),
+        times_scatter,
         space.vectors_of(centres)[clusters].astype(np.float64),
         space.metric_of(centres),
         16 * float(np.finfo(centres.dtype).eps),

@@ -7,7 +7,9 @@ it gives can be merged with those of other chunks, so rows may also be spread ov
 from __future__ import annotations
 
 import copy
+import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Protocol
 
@@ -20,6 +22,7 @@ from dissim._kernels.tiles import Plan
 from dissim._kmeans import space
 from dissim._kmeans.sums import Grid, Statistics
 from dissim._operands import tolerance
+from dissim._postings import postings_for_matrix
 from dissim._types import Array
 from dissim._uncertain import Uncertain
 
@@ -83,7 +86,7 @@ class Nearest:
 
     def _losses(self, centres: Collection) -> Array:
         """A row's margin shrinks by its own centre's move, and by the longest of the others."""
-        if self._centres is None:
+        if self._centres is None or self.points._is_sparse:
             return np.zeros(len(centres))
         moves = space.distances(self._centres, centres) * (1 + 2 * self._relative) + self._absolute
         longest = moves.argmax()
@@ -100,7 +103,8 @@ class Nearest:
         """Update the labels. A report gets a task's rows, those that moved and their old labels."""
         if not len(self.points):
             return
-        plan = Plan(centres._rows, self.points._rows, "squared")
+        postings = postings_for_matrix(centres._rows, self.points._rows, self._workers)
+        plan = Plan(centres._rows, self.points._rows, "squared", postings)
         plan.survey(0, len(centres) if plan.survey_rows else 0)
         batch = min(max(_MOST_BATCH_BYTES // (8 * plan.width + 8), 32), _BATCH_ROWS)
         losses, self._centres = self._losses(centres), centres
@@ -172,8 +176,10 @@ class Chunk:
             return report
 
         self._nearest.follow(centres, new_report)
-        change = sum(parts[1:], parts[0]) if parts else self.grid.zeros(len(centres))
-        self._sums = sums = change + self._sums if vectors is None else change
+        change = functools.reduce(operator.iadd, parts) if parts else self.grid.zeros(len(centres))
+        if vectors is not None:
+            return Statistics(change, changed[:-1])
+        self._sums = sums = change + self._sums
         return Statistics(sums, changed[:-1])
 
     def products(self, vectors: Array, clusters: Array) -> Array:
@@ -189,14 +195,14 @@ class Chunk:
             parts.append(sums)
             return sums
 
-        tasks, count = _tiling.row_spans(len(listed), vectors.shape[1], self._workers)
+        tasks, count = _tiling.row_spans(len(listed), self._points._rows.work, self._workers)
         _pool.run_with_state(
             lambda rows, sums: self._tally(listed[rows], labels, None, vectors, sums),
             tasks,
             count,
             new_sums,
         )
-        return sum(parts[1:], parts[0])
+        return functools.reduce(operator.iadd, parts)
 
     def _tally(
         self, listed: Array, labels: Array, former: Array | None, vectors: Array | None, sums: Array
@@ -208,7 +214,7 @@ class Chunk:
     def _values(self, centres: Collection, labels: Array) -> Array:
         """The squared value to each row's centre; infinity where the label is negative."""
         values, rows = np.full(len(labels), np.inf), self._points._rows
-        tasks, count = _tiling.row_spans(len(labels), centres.shape[1], self._workers)
+        tasks, count = _tiling.row_spans(len(labels), rows.work, self._workers)
         _pool.run(
             lambda span: lloyd.labelled_values(
                 centres._rows, rows, labels, values, span.start, span.stop
@@ -231,12 +237,13 @@ class Chunk:
         return float(_weighted(self._gaps, self._pull).sum())
 
     def rows_at(self, positions: Array) -> Collection:
-        return self._points[owners_of(_weighted(self._gaps, self._pull).cumsum(), positions)]
+        rows = owners_of(_weighted(self._gaps, self._pull).cumsum(), positions)
+        return space.as_centres(self._points[rows])
 
     def widest_gap(self) -> tuple[float, Collection]:
         gaps = self._gaps if self._pull is None else np.where(self._pull > 0, self._gaps, -1)
         widest = gaps.max(initial=-1)
-        return float(widest), self._points[np.flatnonzero(gaps == widest)[:1]]
+        return float(widest), space.as_centres(self._points[np.flatnonzero(gaps == widest)[:1]])
 
     def _values_to(self, candidates: Collection) -> Array:
         values = np.empty(

@@ -26,8 +26,9 @@ def seeds(
     source.measure_gaps(None)
     if not is_greedy:
         drawn = source.rows_at(rng.random(2 * k + 16) * source.total_gap())
-        firsts = np.unique(space.vectors_of(drawn), axis=0, return_index=True)[1]
-        is_repeat = ~np.isin(np.arange(len(drawn)), firsts)
+        firsts: dict[bytes, int] = {}
+        rows = enumerate(space.vectors_of(drawn))
+        is_repeat = [firsts.setdefault(row.tobytes(), place) != place for place, row in rows]
         return drawn[np.argsort(is_repeat, kind="stable")[:k]]
     chosen = [source.rows_at(rng.random(1) * source.total_gap())]
     source.add_centre(chosen[0], is_first=True)

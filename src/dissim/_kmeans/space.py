@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dissim import _gate, _inner
+from dissim import _gate, _inner, _sparse
 from dissim._collection import Collection
 from dissim._directions import Directions
 from dissim._kernels import tiles
@@ -28,8 +28,31 @@ def bare(A: Collection) -> Collection:
 
 
 def vectors_of(A: Collection) -> Array:
-    """The stored rows, a complex feature as two real ones."""
-    return as_reals(A._fields["mean" if isinstance(A, Uncertain) else "unit"])
+    """The stored rows in full, a complex feature as two real ones."""
+    if not A._is_sparse:
+        return A._values
+    inner, fills = A._settings["inner"], A._fields["fills"]
+    vectors = _sparse.shifted(A._fields, inner).toarray()
+    if fills is not None:
+        roots = _inner.relative_roots(inner)
+        vectors += fills[:, np.newaxis] * (1 if roots is None else roots)
+    return as_reals(vectors)
+
+
+def as_centres(rows: Collection) -> Collection:
+    """Centres are dense, whatever the rows."""
+    return from_vectors(rows, vectors_of(rows)) if rows._is_sparse else rows
+
+
+def centred(like: Collection, vectors: Array) -> Array:
+    """Sums of sparse centred rows come with a constant part, which this takes out, in place."""
+    if like._settings["center"] and like._fields["dual"] is None:
+        roots = _inner.relative_roots(like._settings["inner"])
+        constant = np.ones(like.shape[1]) if roots is None else roots
+        parts = vectors.reshape(len(vectors), len(constant), -1)
+        means = np.einsum("kdp,d->kp", parts, constant) / np.square(constant).sum()
+        parts -= means[:, np.newaxis] * constant[:, np.newaxis]
+    return vectors
 
 
 def from_vectors(like: Collection, vectors: Array) -> Collection:
@@ -42,11 +65,14 @@ def from_vectors(like: Collection, vectors: Array) -> Collection:
         vectors = vectors.view(np.complex128)
     inner = _inner.in_unit_coordinates(like._settings["inner"])
     precision = _gate.working_dtype(like.dtype)
-    return _with_fields(like, **unit_rows(vectors, "centres", precision, 1, inner=inner))
+    fields = unit_rows(vectors, "centres", precision, 1, inner=inner)
+    return like._assemble(fields | {"labels": None}, like._settings)
 
 
 def replaced(centres: Collection, which: Array, new: Collection) -> Collection:
-    """The centres with the rows of `new` at the positions `which`."""
+    """The centres with the rows of `new` at the ascending positions `which`."""
+    if len(which) == len(centres):
+        return new
     fields = {name: rows.copy() for name, rows in centres._fields.items() if rows is not None}
     for name, rows in fields.items():
         rows[which] = new._fields[name]

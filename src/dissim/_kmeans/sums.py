@@ -13,15 +13,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dissim import _gate, _pool, _tiling
+from dissim import _memory, _pool, _sparse, _tiling
 from dissim._collection import Collection
 from dissim._kernels import lloyd
 from dissim._kmeans import space
 from dissim._types import Array
 from dissim._uncertain import Uncertain
+from dissim._unit import as_reals
 
 # Terms this many binary orders below the largest no longer count in full.
 _MOST_BITS = 280
+# Those of two workers, their total, and as much again for centres and their updates.
+_COPIES_OF_SUMS = 6
 # Up to these sizes, each cluster of lines keeps its scatter matrix.
 _WIDEST_SCATTER, _MOST_SCATTER_ENTRIES = 64, 1 << 18
 
@@ -38,7 +41,10 @@ class Extent(NamedTuple):
     @classmethod
     def of(cls, A: Collection, weights: Array | None, workers: int | None) -> Extent:
         ranges = [(math.inf, 0.0)]
-        if isinstance(A, Uncertain) or A._fields["dual"] is not None:
+        if A._is_sparse:
+            values = as_reals(_sparse.shifted(A._fields, A._settings["inner"]).data)
+            ranges += [(1.0, 1.0), lloyd.magnitudes(values)]
+        elif isinstance(A, Uncertain) or A._fields["dual"] is not None:
             vectors = space.vectors_of(A)
             tasks, count = _tiling.row_spans(len(A), vectors.shape[1], workers)
             _pool.run(lambda rows: ranges.append(lloyd.magnitudes(vectors[rows])), tasks, count)
@@ -85,10 +91,11 @@ class Grid(NamedTuple):
             top, bits = 2 * max(top, 1), bits + 8
             is_narrow = width <= _WIDEST_SCATTER and k * width**2 <= _MOST_SCATTER_ENTRIES
             terms, size = "products", width
-            if is_narrow and not _gate.is_sparse(like._fields["unit"]):
+            if is_narrow:
                 terms, size = "scatter", int(scatter_places(width).max()) // 16 * 16 + 16
         step = min(52 - extent.rows.bit_length(), 50)
         folds = np.arange(1, 1 + math.ceil(min(bits, _MOST_BITS) / step))
+        check_centres_fit(k, size, _COPIES_OF_SUMS * len(folds))
         weight_scale = 2.0 ** -max(_exponent(extent.heaviest), -1000)
         return cls(terms, size, np.ldexp(1.5, 52 - step * folds), 2.0**-top, weight_scale)
 
@@ -110,6 +117,14 @@ def scatter_places(width: int) -> Array:
     row, col = np.maximum.outer(features, features), np.minimum.outer(features, features)
     places: Array = (row // 4 * (row // 4 + 1) // 2 + col // 4) * 16 + row % 4 * 4 + col % 4
     return places
+
+
+def check_centres_fit(k: int, width: int, copies: int) -> None:
+    _memory.check_fits(
+        8 * k * width * copies,
+        f"kmeans with k = {k:,} dense centres of {width:,} values",
+        "use fewer clusters, or drop the columns that few rows use",
+    )
 
 
 def _exponent(value: float) -> int:
