@@ -14,7 +14,7 @@ from search_oracle import KINDS, SIMILARITIES, paired_matrix, ranking, rows_of
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs
 
-from dissim import Directions, Uncertain, canopies, dbscan, outliers
+from dissim import Directions, Uncertain, canopies, dbscan, linkage, outliers
 from dissim._spanning import spanning_tree
 
 few = settings(max_examples=15)
@@ -137,6 +137,13 @@ def test_spanning_tree_of_separate_clusters_and_copies(features, step, rng):
     matrix = paired_matrix(U, U, "squared")
     trees = [assert_spanning(U, "squared", matrix, workers=workers) for workers in (1, 4)]
     assert np.array_equal(*trees)
+
+
+@pytest.mark.parametrize("features", [3, 20])
+def test_single_linkage_of_large_separate_clusters(features):
+    x, _ = make_blobs(7000, features, centers=4, center_box=(-99, 99), random_state=3)
+    ours, theirs = linkage(Uncertain(x), "single", form="root"), hierarchy.linkage(x, "single")
+    np.testing.assert_allclose(ours, theirs, rtol=1e-11)
 
 
 def test_no_rows_and_one():

@@ -187,7 +187,7 @@ class Collection(abc.ABC):
         """The rows chosen by a position, a slice, a mask or positions, as a new collection."""
         chosen = self._positions(rows)
         fields = {
-            name: None if value is None else value[chosen] for name, value in self._fields.items()
+            name: _rows_of(value, chosen) for name, value in self._fields.items()
         }
         return self._assemble(fields, self._settings)
 
@@ -261,3 +261,9 @@ def _join(arrays: list[Any]) -> Any:
     # NumPy would turn numeric labels into text beside text ones.
     is_mixed = len({array.dtype.kind for array in arrays}) > 1
     return np.concatenate(arrays, dtype=object if is_mixed else None)
+
+
+def _rows_of(field: Any, chosen: Array) -> Any:
+    if isinstance(field, np.ndarray) and chosen.dtype != bool:
+        return field.take(chosen, axis=0)  # several times quicker than indexing, for short rows
+    return None if field is None else field[chosen]

@@ -9,7 +9,9 @@ import numpy as np
 
 def linkage_matrix(first, second, heights):
     """Merge the clusters that hold the two ends of each edge, from the lowest edge up."""
-    order = np.argsort(heights, kind="stable")
+    order = np.argsort(heights)
+    if not (np.diff(heights[order]) > 0).all():  # only ties need the slower, stable sort
+        order = np.argsort(heights, kind="stable")
     cdef const int64_t[::1] left = first[order].astype(np.int64, copy=False)
     cdef const int64_t[::1] right = second[order].astype(np.int64, copy=False)
     cdef int64_t n = len(order) + 1, step, x, y

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from dissim._collection import Collection
 from dissim._kernels.collect import Collector
 from dissim._kernels.tree import WIDEST
@@ -11,6 +13,7 @@ from dissim._search.projection import screen_cycles
 from dissim._search.request import Request
 from dissim._search.scan import Scan
 from dissim._search.tree import Tree
+from dissim._types import Array
 
 _MOST_ROWS = 2**31 - 2
 # Preparing a row costs about as much as verifying it against this many others.
@@ -37,6 +40,18 @@ class Base:
     def pivots(self) -> int:
         """How many directions each row is projected on."""
         return self.route.pivots if isinstance(self.route, Scan) else 0
+
+    def put_in_order(self, workers: int | None) -> Array:
+        """Renumber the rows so that near ones are adjacent, if a tree knows; return the old numbers.
+
+        Queries must from then on be some of these rows, in order.
+        """
+        if not isinstance(self.route, Tree):
+            return np.arange(len(self.collection))
+        order = self.route.order
+        self.collection = self.collection.with_labels(None)[order]
+        self.route = Tree(self.collection, workers, is_ordered=True)
+        return order
 
     def meets_pairs_once(self, goal: str) -> bool:
         """Whether a self-join with this goal should serve both rows of a pair at once.

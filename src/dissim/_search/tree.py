@@ -41,12 +41,15 @@ def order_of(rows: Rows, by_trace: bool, workers: int | None) -> Array:
 
 
 class Tree:
-    def __init__(self, base: Collection, workers: int | None) -> None:
-        self._base = base
+    def __init__(self, base: Collection, workers: int | None, is_ordered: bool = False) -> None:
+        self._base, self._is_ordered = base, is_ordered
         traces = base._traces
         self._by_trace = bool(traces.min() != traces.max())
-        self._order = order_of(base._rows, self._by_trace, workers)
-        self._boxes = boxes = Boxes(base._rows, self._order)
+        if is_ordered:
+            self.order = np.arange(len(base), dtype=np.int32)
+        else:
+            self.order = order_of(base._rows, self._by_trace, workers)
+        self._boxes = boxes = Boxes(base._rows, self.order)
         threads = _pool.worker_count(workers, len(base) * 30 / CYCLES_PER_WORKER)
         spans = _pool.spans(boxes.padded_count, min(len(base) // threads + LEAF, _LARGEST_SUBTREE))
         _pool.run(lambda span: boxes.copy_rows(span.start, span.stop), spans, threads)
@@ -55,7 +58,7 @@ class Tree:
     def pairs_per_query(self) -> float:
         """How many pairs a typical search for neighbours bounds, by trying a few packets."""
         leaves = np.linspace(0, len(self._base) // LEAF - 1, _TRIAL_PACKETS).astype(int)
-        queries = self._base[self._order[(leaves[:, np.newaxis] * LEAF + np.arange(LEAF)).ravel()]]
+        queries = self._base[self.order[(leaves[:, np.newaxis] * LEAF + np.arange(LEAF)).ravel()]]
         collector, _, _ = nearest_collector(queries, self._base, "squared", _TRIAL_K, 1)
         order = np.arange(len(queries), dtype=np.int32)
         done = self._boxes.descend(collector, order, 0, len(order), 2 * LEAF * len(self._base))
@@ -64,7 +67,9 @@ class Tree:
     def job(self, queries: Collection, collector: Collector, workers: int | None) -> Job:
         # Neighbours in space make the best packets, whatever their traces.
         if collector.both_ways or (queries is self._base and not self._by_trace):
-            order = self._order
+            order = self.order
+        elif self._is_ordered and not self._by_trace:
+            order = self.order[: len(queries)]
         else:
             order = order_of(queries._rows, False, workers)
         count = _pool.worker_count(workers, len(order) * _QUERY_CYCLES / CYCLES_PER_WORKER)
