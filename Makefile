@@ -6,7 +6,7 @@ NATIVE := CMakeLists.txt $(shell find csrc src -type f \( -path 'csrc/*' -o -nam
 BENCH := $(BIN)/python -m pytest bench --benchmark-quiet --benchmark-storage=.benchmarks $(ARGS)
 SLOWDOWN ?= 25%
 
-.PHONY: demo experiments test lint bench bench-save bench-check clean
+.PHONY: sanitize emulate demo experiments test lint bench bench-save bench-check clean
 .PRECIOUS: .venv/group-%
 
 demo: .venv/built .venv/group-examples
@@ -32,6 +32,21 @@ bench-save: .venv/built .venv/group-bench
 
 bench-check: .venv/built .venv/group-bench
 	$(BENCH) --ours-only --benchmark-compare --benchmark-compare-fail=min:$(SLOWDOWN)
+
+sanitize: .venv/plain
+	tests/variant.sh address
+	tests/variant.sh thread
+
+emulate: .venv/built .venv/plain
+	tests/variant.sh neon
+	tests/variant.sh avx512
+	tests/variant.sh no-avx
+
+# The tests' needs without dissim, for builds that must not meet the editable one.
+.venv/plain: .venv/created pyproject.toml
+	$(PYTHON) -m venv --without-pip $@
+	$(BIN)/python -m pip --python $@ install --quiet --group test --group build
+	touch $@
 
 clean:
 	rm -rf .venv build dist

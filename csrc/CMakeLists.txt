@@ -18,6 +18,12 @@ else()
   add_compile_options(-Wall -Wextra)
 endif()
 
+option(DISSIM_EMULATE_AVX512 "Run the AVX-512 kernels through SIMDe, to test them on AVX2" OFF)
+if(DISSIM_EMULATE_AVX512)
+  set(flags_avx512 ${flags_avx2} -Wno-psabi)
+  add_compile_definitions(DISSIM_EMULATE_AVX512)
+endif()
+
 # Ask the compiler, not the host, so that cross-compiling works.
 include(CheckCSourceCompiles)
 check_c_source_compiles("#if defined __x86_64__ || defined _M_X64\nint main(void){return 0;}\n#endif" IS_X86_64)

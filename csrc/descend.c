@@ -27,7 +27,7 @@ typedef struct {
     int side; /* for `verify`; -1 while the queries are negated */
     double slack;
     int64_t first; /* the position of lane 0 among the queries */
-    int32_t rows[PACKET];
+    int32_t rows[PACKET], roots[PACKET]; /* the roots may lag, which only skips less */
     uint32_t lanes; /* those that hold a query */
     real reach[PACKET], traces[PACKET], features[DISSIM_TREE_WIDTH][PACKET];
 
@@ -112,8 +112,14 @@ static void offer_pending(packet *p) {
     p->waiting = 0;
 }
 
+static void find_roots(packet *p) {
+    const dissim_collector *c = p->collector;
+    for (int lane = 0; lane < PACKET; lane++) p->roots[lane] = root_of(c->parents, own_row(c, p->rows[lane]));
+}
+
 static void settle(packet *p) {
     offer_pending(p);
+    if (p->collector->goal == GOAL_LINK) find_roots(p);
     if (p->collector->goal != GOAL_NEAREST && p->collector->goal != GOAL_ENOUGH) return;
     for (int lane = 0; lane < PACKET; lane++) {
         real reach = exact_reach(p, lane);
@@ -180,8 +186,7 @@ static uint32_t lanes_apart(const packet *p, tree_node node) {
     }
     if (root < 0) return p->lanes;
     uint32_t lanes = 0;
-    for (int lane = 0; lane < PACKET; lane++)
-        lanes |= (uint32_t)(root_of(c->parents, own_row(c, p->rows[lane])) != root) << lane;
+    UNROLL for (int lane = 0; lane < PACKET; lane++) lanes |= (uint32_t)(p->roots[lane] != root) << lane;
     return lanes;
 }
 
@@ -220,6 +225,7 @@ static void load_packet(packet *p, const int32_t *queries, int count) {
         p->traces[lane] = trace_of(a, p->rows[lane]);
         p->reach[lane] = exact_reach(p, lane);
     }
+    if (p->collector->parents) find_roots(p);
     for (int rank = 0; rank < p->depth; rank++)
         UNROLL for (int v = 0; v < PACKET_VECS; v++) p->least[rank].at[v] = v_set(INFINITY);
 }

@@ -1,7 +1,7 @@
 /* Finds the kernel tables that this machine can run. Compiled for the baseline CPU. */
 #include "dissim.h"
 
-#ifdef DISSIM_HAS_avx2
+#if defined DISSIM_HAS_avx2 || defined DISSIM_HAS_avx512
 #include "simd/x86_cpu.h"
 #endif
 

@@ -1,7 +1,11 @@
 /* AVX-512 (F, DQ, BW, VL): 24 of the 32 registers accumulate. */
 #pragma once
 
+#ifdef DISSIM_EMULATE_AVX512
+#include "avx512_emulated.h"
+#else
 #include <immintrin.h>
+#endif
 
 #define TILE_ROWS 12
 #define TILE_VECS 2

@@ -52,6 +52,10 @@ typedef float real;
 #define INLINE static __forceinline
 #define NOINLINE static __declspec(noinline)
 #define UNROLL
+#elif defined DISSIM_COMPACT /* for instrumented builds, which would take many minutes unrolled */
+#define INLINE static inline __attribute__((unused))
+#define NOINLINE static __attribute__((noinline))
+#define UNROLL
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE static __attribute__((noinline))

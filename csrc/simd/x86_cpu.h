@@ -39,6 +39,9 @@ static inline bool can_run_avx2(void) {
 }
 
 static inline bool can_run_avx512(void) {
+#ifdef DISSIM_EMULATE_AVX512
+    return can_run_avx2();
+#endif
     const uint32_t f = 1u << 16, dq = 1u << 17, bw = 1u << 30, vl = 1u << 31;
     const uint32_t masks_zmm = 0xE0;
     return can_run_avx2() && has_all(saved_state(), masks_zmm) &&

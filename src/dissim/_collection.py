@@ -186,9 +186,7 @@ class Collection(abc.ABC):
     def __getitem__(self, rows: Any) -> Self:
         """The rows chosen by a position, a slice, a mask or positions, as a new collection."""
         chosen = self._positions(rows)
-        fields = {
-            name: _rows_of(value, chosen) for name, value in self._fields.items()
-        }
+        fields = {name: _rows_of(value, chosen) for name, value in self._fields.items()}
         return self._assemble(fields, self._settings)
 
     def _positions(self, rows: Any) -> Array:

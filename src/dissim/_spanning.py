@@ -19,7 +19,7 @@ from dissim._search.request import Request
 from dissim._search.verbs import knn
 from dissim._types import Array, Form
 
-_LISTED, _SAMPLED = 6, 128
+_LISTED = 6
 
 
 def spanning_tree(
@@ -51,9 +51,8 @@ def _boruvka(
     order = base.put_in_order(workers)
     forest = Forest(*search(base, None, request, workers, progress))
     while forest.count > 1:
-        waiting = forest.choose()
-        # A sample goes first, to give each tree a bound that turns most of its rows away at once.
-        for stale in filter(len, [waiting[::_SAMPLED].copy()] * (len(waiting) > 4096) + [waiting]):
+        stale = forest.choose()
+        if len(stale):
             queries = base.collection[stale]
             collector, keys, indices = nearest_collector(
                 queries,
