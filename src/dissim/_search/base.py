@@ -42,7 +42,7 @@ class Base:
         return self.route.pivots if isinstance(self.route, Scan) else 0
 
     def put_in_order(self, workers: int | None) -> Array:
-        """Renumber the rows so that near ones are adjacent, if a tree knows; return the old numbers.
+        """Renumber the rows in the order of the tree, if there is one; return the old numbers.
 
         Queries must from then on be some of these rows, in order.
         """
