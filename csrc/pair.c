@@ -52,6 +52,7 @@ INLINE pair_angle complex_angle(bool has_duals, pair_operands x, int64_t width,
         x.re = (real)re, x.im = (real)im;
         pair_sums r = sums_of(TERMS_RESIDUAL, has_duals, &x, width, sparse);
         sine2 = at_most_one(at_least_zero(r.third - (r.first * r.first + r.second * r.second)));
+        if (sine2 < 64 * ROUNDOFF * r.third) sine2 = 0; /* the residual was all a's */
         double correction = sqrt((1 - sine2) / cos2);
         re *= correction, im *= correction;
     }
