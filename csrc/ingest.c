@@ -23,6 +23,11 @@ double accurate_dot(const double *a, const double *b, int64_t n);
 #if DISSIM_BITS == 64
 /* Short sums added with Kahan's compensation: the error does not grow with n. */
 double accurate_dot(const double *a, const double *b, int64_t n) {
+    if (n < 8) { /* a vector load would wait for the scalar stores that wrote these */
+        double few = 0;
+        for (int64_t k = 0; k < n; k++) few += a[k] * b[k];
+        return few;
+    }
     vec sum = v_zero(), excess = v_zero();
     int64_t k = 0;
     for (; k + 8 * LANES <= n; k += 8 * LANES) {

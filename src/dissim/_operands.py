@@ -36,6 +36,8 @@ def operands(
             f"{verb} cannot compare {type(A).__name__} with {type(B).__name__}; make both the same "
             f"kind, as in dissim.{verb}(dissim.Directions(U.mean), L) or dissim.{verb}(U, vectors)"
         )
+    if A._key == B._key:
+        return A, B
     a, b = A._reconcile([A, B], names)
     return a, b
 

@@ -64,10 +64,10 @@ def fill(
     """Compute these rows of the plan's matrix into `out`."""
     cols = plan.cols
     work = (len(rows) + _READ_WORK) * (cols + _READ_WORK) * (plan.width + _STORE_WORK)
-    if work < _WORK_PER_WORKER and workers is None and not progress:
+    count = _pool.worker_count(workers, work / _WORK_PER_WORKER)
+    if work < _WORK_PER_WORKER and not progress:
         plan.fill(out, layout, rows.start, rows.start, rows.stop, 0, cols)
         return
-    count = _pool.worker_count(workers, work / _WORK_PER_WORKER)
     if not (rows and cols):
         return
     blocks, height, width = _divide(plan, rows, layout, work, count)

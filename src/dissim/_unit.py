@@ -82,13 +82,13 @@ def unit_rows(
 
     def convert(rows: slice) -> None:
         vectors = source[rows]
-        if not (vectors.dtype == reading and vectors.flags.carray):
+        if not (vectors.dtype == reading and vectors.flags.c_contiguous and vectors.flags.aligned):
             with np.errstate(over="ignore"):
                 vectors = np.require(vectors, reading, ["C", "A"])
         target = as_reals(unit[rows])
         work = target if multiply is None else np.empty(target.shape)
         flags = has_none[rows]
-        bad = normalize(as_reals(vectors), work, flags.view(np.uint8), averages, roots)
+        bad = normalize(as_reals(vectors), work, flags, averages, roots)
         if undefined == "raise":
             refuse_undefined(flags if bad < 0 else flags[:bad], rows.start, name, center)
         if bad >= 0:

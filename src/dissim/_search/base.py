@@ -18,6 +18,7 @@ from dissim._types import Array
 _MOST_ROWS = 2**31 - 2
 # Preparing a row costs about as much as verifying it against this many others.
 _PREPARATION = 6
+_LONG, _LONG_PREPARATION = 256, 40  # long rows are verified at nearly the peak rate
 _FEWEST_PAIRS = 10_000
 # Up to this width a tree always wins. Wider ones are tried if there are enough queries to make
 # the trial a small part of a scan.
@@ -84,6 +85,7 @@ def _route(
     rows, width = base._rows.shape
     if (
         min(rows, len(queries)) <= _PREPARATION
+        or (width > _LONG and rows * len(queries) < _LONG_PREPARATION * (rows + len(queries)))
         or rows * len(queries) * (1 + width / 100) < _FEWEST_PAIRS
         or not width
         or base._is_sparse
