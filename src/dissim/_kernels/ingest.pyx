@@ -1,6 +1,5 @@
 """Checks and normalises rows on their way into a collection."""
 
-from cython cimport floating
 from libc.stdint cimport int64_t
 
 from dissim._kernels.core cimport (
@@ -11,7 +10,7 @@ from dissim._kernels.core cimport (
     dissim_rows,
 )
 from dissim._kernels.dispatch cimport kernels_for
-from dissim._kernels.rows cimport Pattern, Rows
+from dissim._kernels.rows cimport Buffer, Pattern, Rows, readable
 
 import numpy as np
 
@@ -20,26 +19,21 @@ ctypedef fused stored:
     double
 
 
-def first_nonfinite_row(const floating[:, ::1] rows):
-    """The first row that holds a NaN or an infinity, or -1."""
-    cdef int64_t found
+# These two take plain buffers, as choosing among fused types would slow every small call.
+def first_nonfinite_row(rows):
+    """The first row of a float matrix that holds a NaN or an infinity, or -1."""
+    cdef Buffer values = readable(rows)
+    cdef int64_t found, size = values.view.itemsize
     with nogil:
-        found = kernels_for(sizeof(floating)).first_nonfinite(
-            &rows[0, 0], rows.shape[0] * rows.shape[1]
-        )
-    return found if found < 0 else found // rows.shape[1]
+        found = kernels_for(size).first_nonfinite(values.view.buf, values.view.len // size)
+    return found if found < 0 else found // values.view.shape[1]
 
 
-def normalize(
-    const floating[:, ::1] vectors,
-    stored[:, ::1] unit,
-    unsigned char[::1] undefined,
-    const double[:, ::1] averages,
-    const double[::1] roots,
-):
+def normalize(vectors, unit, undefined, const double[:, ::1] averages, const double[::1] roots):
     """Write the vectors at unit length; return the first row that is not finite, or -1."""
-    cdef dissim_geometry geometry = dissim_geometry(vectors.shape[1], 1, NULL, NULL)
-    cdef double[::1] scratch = np.empty(geometry.width)
+    cdef Buffer source = readable(vectors), target = readable(unit), flags = readable(undefined)
+    cdef dissim_geometry geometry = dissim_geometry(source.view.shape[1], 1, NULL, NULL)
+    cdef Buffer scratch = readable(np.empty(geometry.width))
     cdef int64_t found
     if averages is not None:
         geometry.parts = averages.shape[0]
@@ -47,9 +41,9 @@ def normalize(
     if roots is not None:
         geometry.roots = &roots[0]
     with nogil:
-        found = kernels_for(sizeof(floating)).normalize(
-            &geometry, &vectors[0, 0], vectors.shape[0], &unit[0, 0], sizeof(stored) == 4,
-            <c_bool *>&undefined[0], &scratch[0]
+        found = kernels_for(source.view.itemsize).normalize(
+            &geometry, source.view.buf, source.view.shape[0], target.view.buf,
+            target.view.itemsize == 4, <c_bool *>flags.view.buf, <double *>scratch.view.buf
         )
     return found
 
