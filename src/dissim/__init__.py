@@ -48,7 +48,7 @@ __all__ = [
 ]
 
 # These import SciPy or other heavy libraries, so they load on first use.
-_SUBMODULES = ("bounds", "distribution", "estimators", "plot", "reference", "shapes")
+_SUBMODULES = ("bounds", "dask", "distribution", "estimators", "plot", "reference", "shapes")
 
 
 def __getattr__(name: str) -> ModuleType | str:

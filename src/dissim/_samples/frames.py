@@ -58,7 +58,7 @@ class Grouped(NamedTuple):
 def grouped(rows: Any, groups: Any, weights: Any, name: str, wanted: Array | None) -> Grouped:
     """A table of samples, with its features in the order `wanted` if both have names."""
     if _labelled.is_xarray(rows):
-        rows, groups, weights = _rows_of_data_array(rows, groups, weights)
+        rows, groups, weights = rows_of_data_array(rows, groups, weights)
     if not _labelled.is_frame(rows):
         values, index, features = _labelled.unwrap(rows, name)
         order = _features.order_for(wanted, features, ("this accumulator", name))
@@ -211,7 +211,7 @@ def _paired_codes(
     return codes * len(labels) + more, decode_both, count * len(labels)
 
 
-def _rows_of_data_array(value: Any, groups: Any, weights: Any) -> tuple[Any, Any, Any]:
+def rows_of_data_array(value: Any, groups: Any, weights: Any) -> tuple[Any, Any, Any]:
     """With the dimension of the groups first; they and the weights may name coordinates."""
     array = _labelled.as_data_array(value)
     groups, weights = (_coordinate(array, each) for each in (groups, weights))
@@ -251,7 +251,7 @@ def by_dimension(
     array = _labelled.as_data_array(value)
     weights = _in_order(array, _coordinate(array, weights))
     if _labelled.is_xarray(weights):
-        weights = weights.variable.set_dims(array.dims).values
+        weights = weights.variable.set_dims(array.dims).data
 
     def number(axis: Any) -> Any:
         if isinstance(axis, list | tuple):
