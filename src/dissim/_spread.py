@@ -27,7 +27,8 @@ def trace_of(name: str, value: Any, mean: Array, scale: Array | None, workers: i
     def add_up(rows: slice) -> None:
         piece = spread[rows]
         with np.errstate(all="ignore"):
-            variances = _variances(piece, name, scale)
+            # In one layout, or the order of the sum, and its last bit, would depend on the input's.
+            variances = np.ascontiguousarray(_variances(piece, name, scale))
             trace[rows] = np.einsum("ij->i", variances, dtype=_gate.FLOAT64) * (
                 columns if variances.shape[1] == 1 else 1
             )
