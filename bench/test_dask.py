@@ -1,7 +1,9 @@
 """Chunked and distributed runs, beside the same call in memory and beside `dask.array`."""
 
+import os
 import subprocess
 import sys
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -42,6 +44,7 @@ print(time.perf_counter() - start, int(peak.split()[1]) * 1024)
 @pytest.fixture
 def client():
     with (
+        mock.patch.dict(os.environ),  # a cluster sets OMP_NUM_THREADS=1 in this process too
         distributed.LocalCluster(
             n_workers=hardware.WORKERS,
             threads_per_worker=1,
@@ -80,6 +83,6 @@ def test_knn_on_a_cluster(client, compare):
     whole = x.compute()
     compare(
         lambda: dissim.dask.knn(dissim.dask.Uncertain(x), k=10),
-        {"dissim in memory": lambda: dissim.knn(dissim.Uncertain(whole), k=10)},
+        {"dissim in memory": lambda: dissim.knn(dissim.Uncertain(whole), k=10, workers=hardware.WORKERS)},
         target=1 / 1.3,
     )

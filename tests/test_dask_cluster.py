@@ -3,6 +3,7 @@
 import os
 import runpy
 from pathlib import Path
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -26,6 +27,7 @@ SETTINGS = {
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     with (
+        mock.patch.dict(os.environ),  # a cluster sets OMP_NUM_THREADS=1 in this process too
         dask.config.set(SETTINGS),
         distributed.LocalCluster(
             n_workers=2,
