@@ -130,6 +130,8 @@ def test_sparse_chunks(rng):
     assert "sparse" in repr(A)
     assert_same_bits(lazy.knn(A, k=4), dissim.knn(whole, k=4))
     assert_same_bits(lazy.within(A, min_cos=0.5), dissim.within(whole, min_cos=0.5))
+    runs = lazy.kmeans(A, 3, rng=0, max_iter=3), dissim.kmeans(whole, 3, rng=0, max_iter=3)
+    assert_same_bits(*((each.labels, each.centers) for each in runs))
     groups = np.arange(600) % 4
     found = lazy.from_samples(chunked, groups=groups)
     assert_same_moments(found, dissim.Uncertain.from_samples(x, groups=groups))
