@@ -80,9 +80,9 @@ def test_moments_in_chunks_of(compare, chunks, rng):
 def test_knn_on_a_cluster(client, compare):
     x = da.random.default_rng(7).standard_normal((170_000, 128), chunks=(10_000, 128)).astype("f4")
     x = x.persist()
-    whole = x.compute()
+    whole, options = x.compute(), {"k": 10, "workers": hardware.WORKERS}
     compare(
         lambda: dissim.dask.knn(dissim.dask.Uncertain(x), k=10),
-        {"dissim in memory": lambda: dissim.knn(dissim.Uncertain(whole), k=10, workers=hardware.WORKERS)},
+        {"dissim in memory": lambda: dissim.knn(dissim.Uncertain(whole), **options)},
         target=1 / 1.3,
     )
