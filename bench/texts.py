@@ -62,5 +62,12 @@ def documents(rng, count, dtype, vocabulary=50_000, topics=200):
     ranks = skewed(rng, np.arange(vocabulary), len(rows))
     shifts = rng.integers(vocabulary, size=topics)[rng.integers(topics, size=count)]
     columns = (ranks + shifts[rows] * (rng.random(len(rows)) < 1 / 3)) % vocabulary
+    # Every tenth document is a revision of the one before it.
+    revised = (rows % 10 == 8) & (rng.random(len(rows)) < 0.8)
+    kept = (rows % 10 != 9) | (rng.random(len(rows)) < 0.2) | (np.diff(rows, prepend=-1) > 0)
+    rows, columns = (
+        np.r_[rows[kept], (rows[revised] + 1) % count],
+        np.r_[columns[kept], columns[revised]],
+    )
     counts = sp.csr_matrix((np.ones(len(rows), dtype), (rows, columns)), (count, vocabulary))
     return TfidfTransformer(sublinear_tf=True).fit_transform(counts)

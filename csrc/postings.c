@@ -4,6 +4,9 @@
 #include "pair.h"
 
 #define RUN_VECS 8
+/* Up to this level a run is quicker than a list, but runs may only enlarge the whole so much. */
+#define QUICK_RUN_LEVEL (DISSIM_BITS == 64 ? 5 : 7)
+#define MOST_GROWTH 1.6
 
 typedef struct {
     real re, im;
@@ -50,9 +53,8 @@ void KERNEL(count_postings)(const dissim_postings *index, const dissim_rows *row
 
 /* Places every column, given the counts of consecutive shares of the rows, which become each
  * share's cursors. `totals` gets the number of entries in the lists and in the runs. */
-void KERNEL(lay_out_postings)(const dissim_postings *index, int32_t *counts, int64_t shares,
-                              int64_t *totals) {
-    totals[0] = totals[1] = 0;
+void KERNEL(lay_out_postings)(dissim_postings *index, int32_t *counts, int64_t shares, int64_t *totals) {
+    double list_bytes = 0, growth[DISSIM_LEVELS] = {0};
     for (int64_t slot = 0; slot <= index->slots; slot++) {
         dissim_column column = {0, 0, DISSIM_LEVELS - 1};
         for (int32_t *at = counts + slot, share = 0; share < shares; share++) {
@@ -64,9 +66,18 @@ void KERNEL(lay_out_postings)(const dissim_postings *index, int32_t *counts, int
             double rarity = (double)index->count / column.count;
             column.level = (int32_t)smaller(ilogb(rarity * rarity), DISSIM_LEVELS - 1);
         }
-        column.start = totals[is_run(column)];
-        totals[is_run(column)] += is_run(column) ? index->count : column.count;
+        double bytes = (double)column.count * (sizeof(real) + sizeof(int32_t));
+        list_bytes += bytes, growth[column.level] += (double)index->count * sizeof(real) - bytes;
         index->columns[slot] = column;
+    }
+    double bytes = list_bytes;
+    for (int level = 0; level <= QUICK_RUN_LEVEL && (bytes += growth[level]) <= MOST_GROWTH * list_bytes; level++)
+        index->run_level = level;
+    totals[0] = totals[1] = 0;
+    for (dissim_column *column = index->columns; column <= index->columns + index->slots; column++) {
+        bool as_run = is_run(index, *column);
+        column->start = totals[as_run];
+        totals[as_run] += as_run ? index->count : column->count;
     }
 }
 
@@ -81,11 +92,11 @@ INLINE void fill_rows(const dissim_postings *index, const dissim_rows *rows, int
             dissim_column column = index->columns[p.slot];
             squares[tier_of(column.level)] += (double)p.re * p.re + (double)p.im * p.im;
             int64_t place = cursors[p.slot]++;
-            real *to = (real *)(is_run(column) ? index->runs : index->values) + column.start * parts;
-            if (!is_run(column)) index->rows[column.start + place] = (int32_t)i;
-            to += is_run(column) ? i : place;
+            real *to = (real *)(is_run(index, column) ? index->runs : index->values) + column.start * parts;
+            if (!is_run(index, column)) index->rows[column.start + place] = (int32_t)i;
+            to += is_run(index, column) ? i : place;
             to[0] = p.re;
-            if (parts == 2) to[is_run(column) ? index->count : column.count] = p.im;
+            if (parts == 2) to[is_run(index, column) ? index->count : column.count] = p.im;
         }
         for (int tier = 0; tier < DISSIM_TIERS; tier++) {
             total += squares[tier];
@@ -124,14 +135,28 @@ int64_t KERNEL(terms_of)(const dissim_postings *index, const dissim_rows *rows, 
     return parts == 1 ? list_terms(index, rows, 1, i, terms, size) : list_terms(index, rows, 2, i, terms, size);
 }
 
+/* Whether a sum is as it was cleared; its bits tell that sooner than a comparison would. */
+INLINE bool is_blank(real sum) { return !memcmp(&sum, &(real){0}, sizeof sum); }
+
 INLINE void add_part(list_part list, const term *t, product_sums *sums, int parts, bool notes) {
     const real x = t->re, x_im = t->im, *y = list.values, *y_im = y + t->column.count;
     real *restrict re = sums->re, *restrict im = sums->im;
     int32_t *restrict touched = sums->touched;
     int64_t left = sums->left, noted = sums->touched_count;
-    for (int64_t at = 0; at < list.count; at++) {
+    int64_t at = 0;
+    /* A list's rows differ, so several sums can be read before any is written. */
+    for (; parts == 1 && at + 4 <= list.count; at += 4) {
+        int64_t j[4];
+        real before[4];
+        UNROLL for (int k = 0; k < 4; k++) j[k] = list.rows[at + k] - left, before[k] = re[j[k]];
+        UNROLL for (int k = 0; k < 4; k++) {
+            re[j[k]] = before[k] + x * y[at + k];
+            if (notes) touched[noted] = (int32_t)j[k], noted += is_blank(before[k]);
+        }
+    }
+    for (; at < list.count; at++) {
         int64_t j = list.rows[at] - left;
-        if (notes) touched[noted] = (int32_t)j, noted += re[j] == 0;
+        if (notes) touched[noted] = (int32_t)j, noted += is_blank(re[j]);
         if (parts == 1) re[j] += x * y[at];
         else re[j] += x * y[at] + x_im * y_im[at], im[j] += x * y_im[at] - x_im * y[at];
     }
@@ -176,7 +201,7 @@ INLINE void add_all(const dissim_postings *index, term *terms, int64_t count, pr
                     int parts) {
     int64_t runs = 0;
     for (int64_t t = 0; t < count; t++)
-        if (is_run(terms[t].column)) {
+        if (is_run(index, terms[t].column)) {
             term run = terms[t];
             terms[t] = terms[runs], terms[runs++] = run;
             sums->touched_room = -1;

@@ -13,7 +13,7 @@ typedef struct {
     real re, im;
 } term;
 
-INLINE bool is_run(dissim_column column) { return column.level <= DISSIM_RUN_LEVEL; }
+INLINE bool is_run(const dissim_postings *index, dissim_column column) { return column.level <= index->run_level; }
 
 /* Tier 0 holds the commonest columns, and each later one reaches an octave rarer. */
 INLINE int tier_of(int level) { return (int)smaller(larger(level - 3, 0) / 2, DISSIM_TIERS - 1); }

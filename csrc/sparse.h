@@ -15,8 +15,6 @@ typedef struct {
 
 /* Columns are graded by how few rows hold them: level l has at most a 2^(-l/2) share. */
 #define DISSIM_LEVELS 32
-/* Up to this level, a column is stored as a run with a value for every row. */
-#define DISSIM_RUN_LEVEL 4
 #define DISSIM_TIERS 8
 /* The most dense queries that meet a sparse row at once. */
 #define DISSIM_TURNED_BATCH 128
@@ -33,6 +31,7 @@ typedef struct {
     const int64_t *names;     /* each slot's column, ascending; NULL if the slot is the column */
     const int64_t *directory; /* the first slot of each group of 2^shift columns */
     int shift;
+    int run_level; /* up to this level, a column is a run with a value for every row, not a list */
     dissim_column *columns; /* per slot, and then one for the rows' offsets */
     int32_t *rows;
     void *values, *runs;

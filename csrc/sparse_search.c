@@ -13,10 +13,10 @@
 #define FIRST_SPAN 1024
 /* Rows that share a tag of the forest. */
 #define GROUP 1024
-/* Columns are added until a typical row's tail can bring at most this share of the floor. */
-#define TAIL_SHARE 0.7
 /* The share of a query's cost that goes to finding its first neighbours. */
-#define SEED_SHARE 0.1
+#define SEED_SHARE 0.25
+/* How many candidates ahead their rows are fetched. */
+#define AHEAD 4
 #define ALL_LANES ((1u << LANES) - 1)
 
 typedef struct {
@@ -99,13 +99,22 @@ static void begin_query(searcher *s, int64_t i) {
         const term *x = s->terms + t;
         squares += (double)x->re * x->re + (double)x->im * x->im;
         s->tails[t] = sqrt(squares);
-        s->cycles[t] = s->cycles[t + 1] + (is_run(x->column) ? 1.5 / LANES : x->column.count * per_posting);
+        s->cycles[t] = s->cycles[t + 1] + (is_run(s->index, x->column) ? 1.5 / LANES : x->column.count * per_posting);
     }
 }
 
 INLINE int64_t span_of(const searcher *s) { return s->sums.right - s->sums.left; }
 
 INLINE void add_until(searcher *s, int64_t stop) {
+    /* Each list is about to be searched for the span's first row, which lies near here. */
+    const double share = (double)s->sums.left / (double)s->index->count;
+    for (const term *t = s->terms + s->added; t < s->terms + smaller(stop, s->added + 16); t++) {
+        if (is_run(s->index, t->column)) break;
+        int64_t at = (int64_t)(share * t->column.count);
+        prefetch(s->index->rows + t->column.start + at);
+        prefetch(s->index->rows + t->column.start + t->column.count / 2);
+        prefetch((const real *)s->index->values + t->column.start * s->parts + at);
+    }
     KERNEL(multiply)(s->index, s->terms + s->added, stop - s->added, &s->sums);
     s->added = stop;
 }
@@ -131,6 +140,12 @@ INLINE vec scores_at(const product_sums *sums, int parts, bool ignores_sign, int
     return v_sqrt(v_fma(re, re, v_mul(im, im)));
 }
 
+INLINE vec bounds_at(const product_sums *sums, int parts, bool ignores_sign, bool has_tail, vec tail,
+                     const float *tails, int64_t at) {
+    vec scores = scores_at(sums, parts, ignores_sign, at);
+    return has_tail ? v_fma(tail, v_load_floats(tails + at), scores) : scores;
+}
+
 /* From `at` on, the first vector of rows in which a score plus `tail` times the row's passes the
  * cut; those lanes are set. Returns the span or more if there is none. */
 INLINE int64_t next_above_as(const searcher *s, int parts, bool ignores_sign, bool has_tail, real tail,
@@ -138,10 +153,15 @@ INLINE int64_t next_above_as(const searcher *s, int parts, bool ignores_sign, bo
     const product_sums sums = s->sums;
     const float *tails = row_tails(s);
     const vec length = v_set(tail), limit = v_set(cut);
-    for (const int64_t span = span_of(s); at < span; at += LANES) {
-        vec bound = scores_at(&sums, parts, ignores_sign, at);
-        if (has_tail) bound = v_fma(length, v_load_floats(tails + at), bound);
-        uint32_t below = v_not_above(bound, limit);
+    const int64_t span = span_of(s);
+    for (; at + 4 * LANES <= span; at += 4 * LANES) {
+        uint32_t below = ALL_LANES;
+        UNROLL for (int v = 0; v < 4; v++)
+            below &= v_not_above(bounds_at(&sums, parts, ignores_sign, has_tail, length, tails, at + v * LANES), limit);
+        if (below != ALL_LANES) break;
+    }
+    for (; at < span; at += LANES) {
+        uint32_t below = v_not_above(bounds_at(&sums, parts, ignores_sign, has_tail, length, tails, at), limit);
         if (below == ALL_LANES) continue;
         *lanes = ~below & (span - at < LANES ? (1u << (span - at)) - 1 : ALL_LANES);
         break;
@@ -179,6 +199,12 @@ static int64_t gather(searcher *s, int64_t most) {
         }
     s->c->tally.bounded += span_of(s);
     return found;
+}
+
+INLINE void fetch_row(const searcher *s, int64_t at) {
+    const stored_row row = stored_of(&s->c->pairs.b, s->parts, s->sums.left + at);
+    for (int64_t k = 0; row.columns && k < smaller(row.count, 4 * LINE_REALS) + LINE_REALS / 2; k += LINE_REALS)
+        prefetch(row.duals + k), prefetch((const int32_t *)row.columns + k);
 }
 
 INLINE void offer_at(searcher *s, int64_t at) {
@@ -231,6 +257,7 @@ static void offer_best(searcher *s, double cut, int64_t candidates) {
                 if (next.key > heap.cut) enter(s, &heap, next);
             }
     }
+    for (int64_t t = 0; t < smaller(heap.count, 4 * AHEAD); t++) fetch_row(s, s->best[heap.count - 1 - t].row);
     for (int64_t t = heap.count - 1; t >= 0; t--) offer_at(s, s->best[t].row);
 }
 
@@ -277,7 +304,15 @@ static void offer_candidates(searcher *s, int64_t found) {
     const real tail = (real)s->tails[s->added];
     const float *tails = row_tails(s);
     const bool refines = tail > 0 && pairs->a.pattern.starts && pairs->b.pattern.starts;
+    int64_t kept = 0;
     for (int64_t t = 0; t < found; t++) {
+        const int64_t at = s->candidates[t].row;
+        s->candidates[kept] = s->candidates[t];
+        kept += score_at(s, at) + tail * tails[at] > s->floor;
+    }
+    for (int64_t t = 0; t < smaller(kept, AHEAD); t++) fetch_row(s, s->candidates[t].row);
+    for (int64_t t = 0; t < kept; t++) {
+        if (t + AHEAD < kept) fetch_row(s, s->candidates[t + AHEAD].row);
         const int64_t at = s->candidates[t].row, j = s->sums.left + at;
         const real score = score_at(s, at);
         if (!(score + tail * tails[at] > s->floor) || !is_eligible(s->c, s->i, j)) continue;
@@ -301,7 +336,7 @@ INLINE void settle(searcher *s, int64_t at) {
 static void offer_with_ties(searcher *s) {
     const int64_t left = s->sums.left, span = span_of(s);
     for (const term *t = s->terms; t < s->terms + s->count; t++)
-        if (is_run(t->column)) {
+        if (is_run(s->index, t->column)) {
             const real *run = (const real *)s->index->runs + t->column.start * s->parts + left;
             for (int64_t at = 0; at < span; at++)
                 if (run[at] != 0 || run[at + (s->parts - 1) * s->index->count] != 0) settle(s, at);
@@ -343,8 +378,11 @@ static void search_span(searcher *s) {
     s->sums.touched_room = smaller(span_of(s), span_of(s) / LANES + 16);
     if (is_nearest && s->floor <= 0) seed(s);
 
+    /* Columns are added until a typical row's tail brings well under the floor. The lower the
+     * floor, the more rows come near it by chance, and the wider the margin that pays. */
+    const double allowed = s->floor > 0 ? s->floor * (0.5 + 0.35 * s->floor) : -1;
     int64_t stop = s->added, found = 0;
-    while (stop < s->count && s->tails[stop] * s->index->typical_tails[tier_from(s, stop)] > TAIL_SHARE * s->floor) stop++;
+    while (stop < s->count && s->tails[stop] * s->index->typical_tails[tier_from(s, stop)] > allowed) stop++;
     if (stop < s->count) {
         add_until(s, stop);
         /* Beyond so many candidates, the remaining columns cost less than they do. */

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import squareform
+from sparse_data import SETTINGS, settings_for, sparse_rows
 
 import dissim
 from dissim import Directions, bounds
@@ -153,20 +154,34 @@ def test_matrices_are_symmetric_and_reproducible():
     assert_array_equal(pickle.loads(pickle.dumps(Pivots(L, 4))).estimate(), pivots.estimate())
 
 
-@pytest.mark.parametrize("kind", ["none", "stiff"])
-def test_sparse_unit_rows(kind, monkeypatch):
-    rng = np.random.default_rng(6)
-    x = rng.normal(size=(40, 9)) * (rng.random((40, 9)) < 0.3)
-    L = Directions(x, undefined="orthogonal", inner=inner_product(kind, 9, rng, float))
-    sines, dense = dissim.cdist(L), [Pivots(L, p).interval() for p in (3, L[:3])]
-    rows = L[:3]
-    monkeypatch.setattr(
-        Directions, "_unit", property(lambda L: sparse.csr_array(L._fields["unit"]))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+@pytest.mark.parametrize("kind", ["uniform", "offset"])
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_sparse_rows(setting, kind, dtype, rng):
+    x, options = sparse_rows(kind, rng, 40, 9, dtype), settings_for(setting, rng, 9)
+    S, D = Directions(sparse.csr_array(x), **options), Directions(x, **options)
+    for p, q in (3, 3), (S[:3], D[:3]), (sparse.csr_array(x[:3]), x[:3]), (9, 9):
+        for L, B in (S, None), (S, x), (D, S):
+            low, high = Pivots(L, p).interval(B)
+            assert_encloses(low, dissim.cdist(L, B), high)
+            assert_allclose([low**2, high**2], np.square(Pivots(D, q).interval(B)), atol=0.02)
+
+
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize("width", [5000, 2**31 + 5])
+def test_sparse_rows_that_use_few_of_their_columns(width, center, rng):
+    x = sparse.csr_array(sparse_rows("uniform", rng, 60, 30, float))
+    x = sparse.csr_array(
+        (x.data, x.indices.astype(np.int64) * (width // 30), x.indptr), (60, width)
     )
-    for p, expected in zip((3, rows), dense, strict=True):
-        low, high = Pivots(L, p).interval()
-        assert_encloses(low, sines, high)
-        assert_allclose([low, high], expected, atol=2e-3)
+    rows = Directions(x, center=center)
+    L, others = rows[:6], [rows[6:], *([x[6:].toarray()] if width == 5000 else [])]
+    for p in 6, L:
+        pivots = Pivots(L, p)
+        for B in others:
+            low, high = pivots.interval(B, form="cos")
+            assert_encloses(low, dissim.cdist(L, B, form="cos"), high)
+            assert (high - low).max() < 1e-4
 
 
 @pytest.mark.parametrize("n", [0, 1, 3])

@@ -14,7 +14,7 @@ from scipy.spatial.distance import squareform
 from search_oracle import paired_matrix
 from sparse_data import KINDS, SETTINGS, settings_for, sparse_rows
 
-from dissim import Directions, Uncertain, _tiling, blocks, cdist, paired, pdist
+from dissim import Directions, Uncertain, _tiling, blocks, bounds, cdist, paired, pdist
 from dissim._kernels.reductions import Sums
 
 DTYPES = (np.float32, np.float64, np.complex64, np.complex128)
@@ -332,3 +332,11 @@ def test_a_reduction_of_dense_rows_against_sparse_ones(isa, dtype, rng):
     assert plan.method == "postings"
     assert_allclose(sums.within, cdist(D[:250], x).sum(axis=0), rtol=1e-4)
     assert_allclose(sums.between, cdist(D[250:], x).mean(axis=0), rtol=1e-4)
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_triangles(setting, rng):
+    x, options = sparse_rows("zipf", rng, 7, 30, float), settings_for(setting, rng, 30)
+    S, D = Directions(sp.csr_array(x), **options), Directions(x, **options)
+    found, expected = (bounds.triangle_error(L[0], L[2:], L[1]) for L in (S, D))
+    assert_allclose(found, expected, atol=1e-12)

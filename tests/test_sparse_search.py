@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from oracles import DIRECTION_FORMS
 from scipy.sparse.csgraph import connected_components
 from search_oracle import (
@@ -21,7 +21,19 @@ from search_oracle import (
 )
 from sparse_data import KINDS, SETTINGS, settings_for, sparse_rows
 
-from dissim import Directions, Index, cdist, knn, paired, within, within_blocks
+from dissim import (
+    Directions,
+    Index,
+    canopies,
+    cdist,
+    dbscan,
+    knn,
+    linkage,
+    outliers,
+    paired,
+    within,
+    within_blocks,
+)
 from dissim._search.base import Base
 from dissim._search.copies import find_copies
 from dissim._search.job import nearest_collector
@@ -217,3 +229,21 @@ def test_two_billion_columns_need_no_scratch_of_that_width(center, rng):
     assert peak < 2e6
     assert_array_equal(values[:, 0], paired(L, L[indices[:, 0]]))
     check_searches(L, "cos", rng)
+
+
+@pytest.mark.parametrize("center", [False, True])
+def test_the_clusterings_match_those_of_dense_rows(center, rng):
+    x = zipf_rows(rng, 600, length=5, features=1500, signed=True)
+    x.data *= rng.uniform(0.9, 1.1, x.nnz)
+    S, D = Directions(x, center=center), Directions(x.toarray(), center=center)
+    labels = dbscan(S, radius=0.7, min_samples=3)
+    assert labels.max() > 5
+    assert_array_equal(labels, dbscan(D, radius=0.7, min_samples=3))
+    assert_array_equal(*(outliers(L, min_cos=0.4, min_neighbors=2) for L in (S, D)))
+    assert_array_equal(*(canopies(L, loose=0.9, tight=0.7).members.toarray() for L in (S, D)))
+    assert_allclose(*(linkage(L, "single")[:, 2] for L in (S, D)), rtol=1e-10)
+
+
+def test_single_linkage_of_rows_with_nothing_in_common():
+    tree = linkage(Directions(sp.kron(sp.eye_array(100), np.triu(np.ones((20, 20))))), "single")
+    assert (tree[:, 2] == 1).sum() == 99

@@ -18,6 +18,11 @@ _MOST_ROWS = 2**31 - 2
 _LEAST_WORK = 300_000
 
 
+def is_mostly_unused(width: int, entries: int) -> bool:
+    """Whether an array with a place for every column would be out of proportion."""
+    return width > entries + 4096
+
+
 def used_columns(columns: Array) -> Array:
     """The distinct values, ascending. Sorting is many times quicker here than `np.unique`."""
     ordered = np.sort(columns)
@@ -29,8 +34,9 @@ def postings_of(rows: Rows, workers: int | None, with_tails: bool = False) -> Po
     """The postings of at least one row. They do not depend on the workers."""
     count, width = rows.shape
     entries = rows.values.size
-    # A slot for every column would be out of proportion if most are never used.
-    names = None if rows.columns is None or width <= entries + 4096 else used_columns(rows.columns)
+    names = None
+    if rows.columns is not None and is_mostly_unused(width, entries):
+        names = used_columns(rows.columns)
     postings = Postings(rows, names)
     threads = _pool.worker_count(workers, entries / max(_ENTRIES_PER_WORKER, postings.slots))
     shares = _pool.spans(count, -(-count // threads))

@@ -30,7 +30,7 @@ cdef extern from "dissim.h" nogil:
         const double *fills
         const double *roots
 
-    enum: DISSIM_RUN_LEVEL, DISSIM_TIERS, DISSIM_TURNED_BATCH
+    enum: DISSIM_TIERS, DISSIM_TURNED_BATCH
 
     ctypedef struct dissim_column:
         pass
@@ -39,7 +39,7 @@ cdef extern from "dissim.h" nogil:
         int64_t count, slots, run_count
         const int64_t *names
         const int64_t *directory
-        int shift
+        int shift, run_level
         dissim_column *columns
         int32_t *rows
         void *values
@@ -263,7 +263,7 @@ cdef extern from "dissim.h" nogil:
         void count_postings(
             const dissim_postings *, const dissim_rows *, int, int64_t, int64_t, int32_t *
         ) nogil
-        void lay_out_postings(const dissim_postings *, int32_t *, int64_t, int64_t *) nogil
+        void lay_out_postings(dissim_postings *, int32_t *, int64_t, int64_t *) nogil
         void fill_postings(
             const dissim_postings *, const dissim_rows *, int, int64_t, int64_t, int32_t *
         ) nogil

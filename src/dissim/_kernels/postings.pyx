@@ -4,7 +4,6 @@ from libc.stdint cimport int32_t, int64_t
 
 from dissim._kernels.collect cimport Collector
 from dissim._kernels.core cimport (
-    DISSIM_RUN_LEVEL,
     DISSIM_TIERS,
     DISSIM_TURNED_BATCH,
     MEASURE_COMPLEX,
@@ -99,7 +98,7 @@ cdef class Postings:
     def pair_work(self, Rows asking not None):
         """The multiply-adds in a tile that cost what a pair does, if both sides are alike."""
         counts = self.columns["count"].astype(np.float64)
-        is_run = self.columns["level"] <= DISSIM_RUN_LEVEL
+        is_run = self.columns["level"] <= self.index.run_level
         costs = np.where(is_run, 4, 24 * counts / self.index.count)
         terms = self.parts * asking.values.size / float(asking.rows.count)
         per_term = (counts * costs).sum() / max(counts.sum(), 1) + 200.0 / self.index.count

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dissim import _gate, _memory, _operands
+from dissim import _memory, _operands
 from dissim import _parameters as check
 from dissim._directions import Directions
 from dissim._types import Array, Form
-from dissim.bounds._space import EPS, Space, dense, squares, widened
+from dissim.bounds._space import EPS, Space, squares, widened
+from dissim.bounds._sparse_rows import SparseRows, columns_to_keep, dense
 
 _SPARE_DIRECTIONS = 10
 _POWER_ITERATIONS = 2
@@ -64,9 +65,12 @@ class Pivots:
             raise TypeError(f"L must be Directions, not {type(L).__name__}; pass Directions(L)")
         self._collection, self._space = L, Space(L)
         if not isinstance(p, Directions) and np.ndim(p) == 0:
+            self._columns = columns_to_keep([L])
             self._basis = self._principal_directions(check.integer(p, "p", 1))
         else:
-            self._basis = self._given_directions(p)
+            pivots = self._given_pivots(p)
+            self._columns = columns_to_keep([L, pivots])
+            self._basis = self._space.orthonormal(dense(pivots, self._columns))
         gram = self._space.coordinates(self._basis, self._basis)
         self._skew = float(np.linalg.norm(gram - np.eye(len(gram))))
         self._own = self._project(L, L.dtype)
@@ -123,8 +127,13 @@ class Pivots:
     def __repr__(self) -> str:
         return f"<Pivots: {len(self._basis)} for {self._collection!r}>"
 
+    def _rows_of(self, collection: Directions) -> Any:
+        if collection._is_sparse or self._columns is not None:
+            return SparseRows(collection, self._columns)
+        return widened(collection._unit)
+
     def _principal_directions(self, count: int) -> Array:
-        space, rows = self._space, widened(self._collection._unit)
+        space, rows = self._space, self._rows_of(self._collection)
         width = min(count + _SPARE_DIRECTIONS, *rows.shape)
         mix = np.random.default_rng(0).standard_normal((rows.shape[0], width))
         for _ in range(_POWER_ITERATIONS):
@@ -134,7 +143,7 @@ class Pivots:
         directions: Array = leading @ basis
         return directions
 
-    def _given_directions(self, pivots: Any) -> Array:
+    def _given_pivots(self, pivots: Any) -> Directions:
         if not isinstance(pivots, Directions):
             if np.ndim(pivots) == 1:
                 raise ValueError(
@@ -142,8 +151,7 @@ class Pivots:
                     "vector pass [p]"
                 )
             pivots = self._collection._like(pivots, "p")
-        rows = Directions._reconcile([self._collection, pivots], ["L", "p"])[1]._unit
-        return self._space.orthonormal(dense(rows))
+        return Directions._reconcile([self._collection, pivots], ["L", "p"])[1]
 
     def _project(self, collection: Directions, dtype: np.dtype[Any]) -> _Projection:
         space, unit = self._space, collection._unit
@@ -151,16 +159,15 @@ class Pivots:
         coordinates = np.empty((n, len(self._basis)), np.result_type(unit.dtype, self._basis))
         squared, size, dual_size = np.empty(n), 1.0, 1.0
         duals = space.dual(self._basis).conj().T
-        if _gate.is_sparse(unit) and space.matrix is None:
+        if collection._is_sparse or self._columns is not None:
             # Residuals would be dense, so their lengths are bounded from above instead.
-            rows = widened(unit)
-            coordinates[:] = rows @ duals
-            plain = (abs(rows) ** 2).sum(axis=1)
-            squared[:] = plain * (1 + self._arithmetic_error(1)) - squares(coordinates)
+            rows = self._rows_of(collection)
+            coordinates[:], (size, dual_size) = rows @ duals, rows.sizes
+            squared[:] = rows.squares * (1 + self._arithmetic_error(size)) - squares(coordinates)
         else:
             step = max(1, _VALUES_PER_BLOCK // max(d, 1))
             for block in (slice(i, i + step) for i in range(0, n, step)):
-                rows = dense(unit[block])
+                rows = widened(unit[block])
                 coordinates[block] = rows @ duals
                 rest = rows - coordinates[block] @ self._basis
                 doubt = (d + 2) * EPS * space.growth * squares(rest)
@@ -181,7 +188,7 @@ class Pivots:
     def _padding(self, a: _Projection, b: _Projection) -> float:
         eps, size = max(a.eps, b.eps), max(a.size, b.size)
         # The rows were rounded when they were stored, and the verbs round their sums.
-        verbs = min(self._basis.shape[1] * eps, _VERB_TOLERANCE)
+        verbs = min(self._collection.shape[1] * eps, _VERB_TOLERANCE)
         stored = (16 * eps + verbs) * size * max(a.dual_size, b.dual_size)
         return self._arithmetic_error(size) + stored + self._space.growth * (eps * size) ** 2
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dissim import _gate, _inner
+from dissim import _inner
 from dissim._directions import Directions
 from dissim._types import Array
 
@@ -13,11 +13,6 @@ EPS = float(np.finfo(np.float64).eps)
 
 def widened(rows: Any) -> Any:
     return rows.astype(np.result_type(rows.dtype, np.float64), copy=False)
-
-
-def dense(rows: Any) -> Array:
-    array: Array = widened(rows.toarray() if _gate.is_sparse(rows) else rows)
-    return array
 
 
 def squares(rows: Array) -> Array:

@@ -9,7 +9,8 @@ from dissim import _parameters as check
 from dissim._directions import Directions
 from dissim._operands import operands
 from dissim._types import Array
-from dissim.bounds._space import Space, dense, widened
+from dissim.bounds._space import Space, widened
+from dissim.bounds._sparse_rows import dense
 
 
 class TriangleError(NamedTuple):
@@ -87,7 +88,7 @@ def _corners(given: dict[str, Any]) -> tuple[Space, float, list[Array]]:
         eps = max(eps, float(np.finfo(corner.dtype).eps))
         corner = operands(like, corner, "triangle_error", None)[1]
         check.require(~corner.undefined, name, "has no direction; drop the row")
-        unit = dense(corner._unit)
+        unit = dense(corner)
         corners.append(unit / space.length(unit)[:, None])
     counts = [len(corner) for corner in corners]
     if len(set(counts) - {1}) > 1:
