@@ -108,6 +108,10 @@ INLINE pair_angle sparse_angle_in(int parts, const dissim_pairs *pairs, int64_t 
         angle = rows.has_duals ? complex_angle(true, x, 0, &rows, order) : complex_angle(false, x, 0, &rows, order);
     else
         angle = rows.has_duals ? real_angle(true, &x, 0, &rows) : real_angle(false, &x, 0, &rows);
+    /* The complex formula leaves a trace of rounding even between equal rows; the chord does not. */
+    if (parts == 2 && angle.sine2 < 64 * ROUNDOFF * ROUNDOFF &&
+        sums_of(TERMS_DIFFERENCE, false, &x, 0, &rows).first <= ROUNDING_ANGLE)
+        return (pair_angle){0, 1, 0};
     if (angle.sine2 <= ROUNDING_ANGLE) angle.sine2 = 0;
     return angle;
 }

@@ -199,15 +199,16 @@ INLINE void add_runs_at(const dissim_postings *index, const term *terms, int64_t
 
 INLINE void add_all(const dissim_postings *index, term *terms, int64_t count, product_sums *sums,
                     int parts) {
-    int64_t runs = 0;
     for (int64_t t = 0; t < count; t++)
+        if (!is_run(index, terms[t].column)) add_list(index, terms + t, sums, parts);
+    int64_t runs = 0;
+    for (int64_t t = count - 1; t >= 0; t--)
         if (is_run(index, terms[t].column)) {
-            term run = terms[t];
-            terms[t] = terms[runs], terms[runs++] = run;
-            sums->touched_room = -1;
-        } else {
-            add_list(index, terms + t, sums, parts);
+            term run = terms[t], *place = terms + count - ++runs;
+            terms[t] = *place, *place = run;
         }
+    terms += count - runs;
+    if (runs) sums->touched_room = -1;
     const int vecs = RUN_VECS / parts;
     const int64_t width = sums->right - sums->left;
     /* The hardware follows only so many streams at once. */

@@ -64,7 +64,8 @@ typedef struct {
 int64_t KERNEL(terms_of)(const dissim_postings *index, const dissim_rows *rows, int parts, int64_t i,
                          term *terms, double *size);
 
-/* Adds the terms' products to the sums: lists in order, then runs in order. It reorders them. */
+/* Adds the terms' products to the sums: lists in order, then runs in order. The runs are moved to
+ * the end, so terms that have them there already stay as they are. */
 void KERNEL(multiply)(const dissim_postings *index, term *terms, int64_t count, product_sums *sums);
 
 /* A bound on the error of a sum that passes through so many additions, as a share of the product of

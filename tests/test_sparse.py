@@ -340,3 +340,10 @@ def test_triangles(setting, rng):
     S, D = Directions(sp.csr_array(x), **options), Directions(x, **options)
     found, expected = (bounds.triangle_error(L[0], L[2:], L[1]) for L in (S, D))
     assert_allclose(found, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("setting", SETTINGS[:-1])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_vector_is_at_exactly_0_from_its_dense_form(setting, dtype, rng):
+    x = sparse_rows("signed", rng, 3000, 70, dtype)
+    assert not paired(Directions(sp.csr_array(x), **settings_for(setting, rng, 70)), x).any()

@@ -92,7 +92,7 @@ def test_sparse_against_dense_in_either_order(isa, kind, setting, dtype, form, s
 @pytest.mark.parametrize("form", ["cos", "sine"])
 def test_a_base_longer_than_a_span(form, center, dtype, rng):
     L = Directions(zipf_rows(rng, 70_000, signed=True).astype(dtype), center=center)
-    queries = L[[5, 30_000, 69_999]]
+    queries = L[[5, 30_000, 66_000, 68_000, 69_999]]
     matrix, index = paired_matrix(queries, L, form), Index(L)
     for k in 1, 40:
         assert_knn(index.knn(queries, k=k, form=form), matrix, form)
