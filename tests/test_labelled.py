@@ -16,8 +16,20 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dissim import Accumulator, Directions, Index, Uncertain, cdist, kmeans, knn, paired, within
+from dissim import (
+    Accumulator,
+    Directions,
+    Index,
+    Uncertain,
+    cdist,
+    kmeans,
+    knn,
+    paired,
+    silhouette,
+    within,
+)
 from dissim._samples import sparse
+from dissim.estimators import NearestNeighbors
 
 LIBRARIES = {
     "pandas": pd.DataFrame,
@@ -355,3 +367,89 @@ def test_sparse_samples_are_never_densified(rng):
     tracemalloc.stop()
     np.testing.assert_allclose(U.trace, 1 - (U.mean**2).sum(axis=1))
     assert peak < 1e8
+
+
+POINTS, TURNED = (
+    pd.DataFrame({"x": [0.0, 10, 0], "y": [0.0, 0, 10]}),
+    pd.DataFrame({"y": [10.0], "x": [0.0]}),
+)
+
+
+def test_an_index_does_not_learn_names_from_its_queries():
+    index = Index(Uncertain(POINTS.to_numpy(np.float32)))
+    index.knn(Uncertain(POINTS), k=1)
+    assert (
+        index.knn(Uncertain(TURNED), k=1)[1]
+        == knn(Uncertain(TURNED), index.collection, k=1)[1]
+        == 1
+    )
+
+
+def test_estimators_fitted_on_a_frame_align_by_name():
+    fitted = NearestNeighbors(1, n_jobs=-2).fit(POINTS)
+    assert fitted.kneighbors(TURNED)[1] == fitted.kneighbors(Uncertain(TURNED))[1] == 2
+
+
+def test_an_index_stored_in_arrow_gives_labels():
+    U = Uncertain(pa.Table.from_pandas(POINTS.iloc[[2, 0, 1]]))
+    assert (U.features.tolist(), U.labels.tolist()) == (["x", "y"], [2, 0, 1])
+
+
+def test_columns_named_by_integers():
+    U = Uncertain(pd.DataFrame([[10, 1]], columns=[1, 0]), scale=pd.Series({0: 1, 1: 10}))
+    assert U.mean.tolist() == [[1, 1]]
+    assert (
+        Uncertain.from_samples(pd.DataFrame([[0, 1, 5], [0, 3, 7]]), groups=0, weights=1).mean
+        == 6.5
+    )
+
+
+def test_rows_given_as_series():
+    assert not cdist(Uncertain([POINTS.iloc[1], POINTS.iloc[1][::-1]])).any()
+    with pytest.raises(ValueError, match="only B has 'y'"):
+        cdist(Uncertain(POINTS[["x"]]), POINTS.iloc[1])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda series: Uncertain(POINTS)[series > 0],
+        lambda series: Uncertain(POINTS, labels=series),
+        lambda series: kmeans(Uncertain(POINTS), 1, weights=series),
+        lambda series: silhouette(Uncertain(POINTS), series),
+        lambda series: Uncertain.from_samples([POINTS], weights=[series]),
+        lambda series: Uncertain(
+            POINTS, cov=xr.DataArray(np.ones((3, 2, 2)), {"o": series.index}, list("oij"))
+        ),
+    ],
+)
+def test_nothing_labelled_in_another_order_goes_by_position(call):
+    with pytest.raises(ValueError, match="different labels in row 0"):
+        call(pd.Series([1, 0, 0], index=[2, 1, 0]))
+
+
+def test_awkward_groups_and_labels():
+    moments = pa.array([1, 2, 1001], pa.timestamp("ns"))
+    for table in (
+        arrow := pa.table({"t": moments, "s": list("aaa"), "x": [1, 2, 3]}),
+        pl.from_arrow(arrow),
+    ):
+        assert len(Uncertain.from_samples(table, groups=["t", "s"])) == 3
+        assert len(Uncertain.from_samples(np.ones(3), groups=table["t"])) == 3
+    with pytest.raises(ValueError, match="no value in row 1"):
+        Uncertain.from_samples(
+            pl.DataFrame({"g": [1.0, np.nan], "h": [1, 1], "x": [1, 2]}), groups=["g", "h"]
+        )
+    U = Uncertain([1, 2], labels=["a", pd.NA])
+    assert not paired(U, U[:]).any()
+    day = np.datetime64("2020-01-01", "ns")
+    assert Uncertain.concat([U, Uncertain([3], labels=[day])]).labels[2] == day
+
+
+def test_sparse_matrices_that_scipy_would_misread():
+    repeated = sp.coo_array((np.uint8([200, 100]), ([0, 0], [0, 0])), (1, 1))
+    assert Uncertain.from_samples(repeated, groups=[0]).mean == 300
+    stray = sp.csc_array((np.ones(1), [10**9], [0, 1]), (2, 1))
+    for call in (Directions, lambda rows: Uncertain.from_samples(rows, groups=[0, 0])):
+        with pytest.raises(ValueError, match="damaged"):
+            call(stray)

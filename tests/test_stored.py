@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import dissim
 
@@ -57,3 +58,34 @@ def test_a_newer_format_is_refused(kind):
     stored = load(kind)
     with pytest.raises(ValueError, match=r"stored in format 2.*upgrade dissim"):
         stored.__setstate__(stored.__getstate__() | {"format": 2})
+
+
+CHAIN = sp.diags_array([1.0, 4, 1], offsets=[-1, 0, 1], shape=(3, 3))
+
+
+@pytest.mark.parametrize(
+    ("collection", "path", "damage"),
+    [
+        (dissim.Uncertain(np.eye(3)), ("fields", "mean"), lambda mean: mean * np.nan),
+        (dissim.Uncertain(np.eye(3)), ("fields", "trace"), lambda trace: trace - 1),
+        (dissim.Uncertain(np.eye(3)), ("fields", "trace"), lambda trace: trace[:2]),
+        (dissim.Directions(np.eye(3)), ("fields", "unit"), lambda unit: unit * 1e300),
+        (
+            dissim.Directions(np.eye(3), inner=[1, 2, 3]),
+            ("settings", "inner", "roots"),
+            lambda r: r[:2],
+        ),
+        (
+            dissim.Directions(np.eye(3), inner=CHAIN),
+            ("settings", "inner", "indices"),
+            lambda i: i + 2**30,
+        ),
+    ],
+)
+def test_a_damaged_state_is_refused(collection, path, damage):
+    holder = state = pickle.loads(pickle.dumps(collection.__getstate__()))
+    for key in path[:-1]:
+        holder = holder[key]
+    holder[path[-1]] = damage(holder[path[-1]])
+    with pytest.raises(ValueError, match=r"damaged|must agree"):
+        type(collection).__new__(type(collection)).__setstate__(state)

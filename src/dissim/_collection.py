@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from dissim import _features
+from dissim import _features, _labelled
 from dissim._gate import as_labels, check_matrix, is_sparse
 from dissim._kernels.rows import Rows
 from dissim._types import Array, Form
@@ -195,6 +195,10 @@ class Collection(abc.ABC):
         if isinstance(rows, slice):
             return np.arange(*rows.indices(len(self)))
         chosen = np.atleast_1d(rows)
+        if chosen.dtype == bool:
+            _labelled.check_same_rows(
+                self.labels, _labelled.index_of(rows), ("the collection", "mask")
+            )
         if not chosen.size and chosen.dtype != bool:
             chosen = chosen.astype(np.intp)
         if isinstance(rows, tuple) or chosen.ndim != 1 or chosen.dtype.kind not in "biu":
@@ -243,6 +247,12 @@ class Collection(abc.ABC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, type(self).__name__)
         self._adopt(state["fields"], state["settings"])
+        if not self._is_sound():
+            raise ValueError(f"this stored {type(self).__name__} is damaged; build it again")
+
+    @abc.abstractmethod
+    def _is_sound(self) -> bool:
+        """Whether loaded arrays hold only what a constructor could have put there."""
 
 
 def join_fields(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -258,7 +268,12 @@ def _join(arrays: list[Any]) -> Any:
         return vstack(arrays, format="csr")
     # NumPy would turn numeric labels into text beside text ones.
     is_mixed = len({array.dtype.kind for array in arrays}) > 1
-    return np.concatenate(arrays, dtype=object if is_mixed else None)
+    if is_mixed:  # and dates into integers, if it made the objects itself
+        arrays = [
+            np.fromiter(each, object) if each.dtype.kind in "Mm" else each.astype(object)
+            for each in arrays
+        ]
+    return np.concatenate(arrays)
 
 
 def _rows_of(field: Any, chosen: Array) -> Any:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from dissim import _features, _gate, _inner, _labelled, _pool, _sparse
 from dissim._collection import Collection, check_format, join_fields
 from dissim._types import Array
-from dissim._unit import kernel_rows, unit_rows
+from dissim._unit import as_reals, kernel_rows, unit_rows
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
@@ -99,6 +99,7 @@ class Directions(Collection):
         fields = _pool.with_bars(
             progress, lambda: _unit_fields(source, "vectors", dtype, workers, **settings)
         )
+        _labelled.check_same_rows(table.labels, _labelled.index_of(labels), ("the rows", "labels"))
         labels = _gate.as_labels(table.labels if labels is None else labels, source.shape[0])
         self._adopt(fields | {"labels": labels}, settings | {"features": table.features})
 
@@ -220,6 +221,13 @@ class Directions(Collection):
             if self._fields[name] is not None
         }
         return fields, {"inner": _inner.reordered(self._settings["inner"], order)}
+
+    def _is_sound(self) -> bool:
+        rows = [each for each in (self._unit, self._dual) if each is not None]
+        # Only a matrix that is nearly singular makes a unit row's entries large.
+        return _inner.is_sound(self._settings["inner"], self._shape[1]) and all(
+            _gate.is_within(as_reals(each.data if self._is_sparse else each), 1e12) for each in rows
+        )
 
     def _details(self) -> list[str]:
         inner = self._settings["inner"]

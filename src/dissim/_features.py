@@ -56,14 +56,17 @@ def is_same_set(first: Array | None, second: Array | None) -> bool:
     return first is not None and second is not None and set(_keys(first)) == set(_keys(second))
 
 
-def by_name(value: Any) -> Mapping[Any, Any] | None:
+def by_name(value: Any, features: Array | None = None) -> Mapping[Any, Any] | None:
     """A mapping, or a vector whose entries have names, as a mapping; otherwise None."""
     if isinstance(value, Mapping):
         return value
     if not (_labelled.is_pandas(value) or _labelled.is_xarray(value)) or np.ndim(value) != 1:
         return None
     values, labels, _ = _labelled.unwrap(value, "a vector")
-    if labels is None or list(labels) == list(range(len(values))):
+    if labels is None:
+        return None
+    # pandas numbers entries that have no names; those numbers count only if they are the features'.
+    if list(labels) == list(range(len(values))) and not is_same_set(features, np.asarray(labels)):
         return None
     mapping = dict(zip(labels, values, strict=True))
     return mapping if len(mapping) == len(values) else None
@@ -80,7 +83,7 @@ def per_feature(value: Any, features: Array | None, name: str) -> Any:
         )
         values = values if order is None else values[:, order]
         return values if down is None or len(down) != len(values) else values[down]
-    mapping = by_name(value)
+    mapping = by_name(value, features)
     if mapping is None or (features is None and mapping is not value):
         return value
     if features is None:
@@ -94,7 +97,10 @@ def per_feature(value: Any, features: Array | None, name: str) -> Any:
 def rows_like(value: Any, features: Array | None, name: str) -> _labelled.Labelled:
     """Plain rows, with their columns in the order of these features if both have names."""
     values, labels, own = _labelled.unwrap(value, name)
-    if labels is not None and values.ndim == 1 and (features is None or len(features) > 1):
+    is_vector = labels is not None and values.ndim == 1
+    if is_vector and (
+        features is None or len(features) > 1 or _names_its_feature(labels, features)
+    ):
         # One row of a table is a series, whose labels are the features.
         names = _labelled.as_names(labels)
         is_named = by_name(value) is not None or is_same_set(features, names)
@@ -110,6 +116,13 @@ def spread_like(value: Any, name: str, mean: Any, table: _labelled.Labelled) -> 
     Columns pair by position, as errors have names of their own, unless they have the mean's.
     """
     if name == "cov":
+        if _labelled.is_xarray(value) and np.ndim(value) == 3:
+            _labelled.check_same_rows(table.labels, _labelled.index_of(value), ("mean", name))
+            for dim in value.dims[1:]:
+                order = order_for(
+                    table.features, _labelled.coordinates(value, [dim]), ("mean", name)
+                )
+                value = value if order is None else value.isel({dim: order})
         return per_feature(value, table.features, name)
     if _labelled.is_xarray(value) and _labelled.is_xarray(mean):
         dims, value = _labelled.as_data_array(mean).dims, _labelled.as_data_array(value)
@@ -135,3 +148,7 @@ def _names_features_only(labels: Any, table: _labelled.Labelled) -> bool:
     return is_same_set(table.features, names) and not (
         could_be_rows and is_same_set(_labelled.as_names(table.labels), names)
     )
+
+
+def _names_its_feature(labels: Any, features: Array) -> bool:
+    return len(features) == 1 and isinstance(features[0], str) and features[0] in list(labels)

@@ -192,3 +192,10 @@ def as_labels(labels: Any, count: int, name: str = "labels") -> Array | None:
 def check_choice(value: object, name: str, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def is_within(values: Array, bound: float) -> bool:
+    """Whether these are floats, all smaller than `bound` in size and none NaN."""
+    return values.dtype in (FLOAT32, FLOAT64) and bool(
+        -bound < values.min(initial=0) and values.max(initial=0) < bound
+    )

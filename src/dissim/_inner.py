@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dissim import _gate
+from dissim._kernels.rows import Pattern
 from dissim._products import products
 from dissim._types import Array
 
@@ -62,6 +63,16 @@ def matrix_of(inner: Inner | None) -> Any:
 
     features = len(inner["roots"])
     return csr_array((inner["matrix"], inner["indices"], inner["indptr"]), (features, features))
+
+
+def is_sound(inner: Inner | None, features: int) -> bool:
+    """Whether a loaded product's arrays fit these features, and each other."""
+    if inner is None:
+        return True
+    if "indptr" in inner:
+        Pattern(inner["indptr"], inner["indices"], features, "inner", is_tidy=False)
+    matrix = matrix_of(inner) if inner["roots"].shape == (features,) else np.empty(0)
+    return matrix is None or matrix.shape == (features, features)
 
 
 def is_complex(inner: Inner | None) -> bool:

@@ -60,6 +60,13 @@ def unwrap(value: Any, name: str) -> Labelled:
     """A table's or DataArray's contents and names; anything else is passed on without names."""
     if type(value) is np.ndarray:
         return Labelled(value)
+    if (
+        isinstance(value, list | tuple)
+        and value
+        and all(_is_instance(row, "pandas", "Series") for row in value)
+    ):
+        table = Table(sys.modules["pandas"].DataFrame(list(value)), name)  # aligned by name
+        return Labelled(table.matrix(), None, table.features)
     if is_frame(value):
         table = Table(value, name)
         return Labelled(table.matrix(), table.index, table.features)
@@ -80,11 +87,21 @@ class Table:
             raise TypeError(f"{name} is a lazy frame; pass {name}.collect()")
         if _is_instance(frame, "pyarrow", "RecordBatch"):
             frame = sys.modules["pyarrow"].table(frame)
-        self.name, self.index = name, frame.index if is_pandas(frame) else None
+        self.name = name
+        self.index: Any = frame.index if is_pandas(frame) else None
         # narwhals refuses repeated column names, which pandas allows.
         self._frame = frame if is_pandas(frame) else wrapped(frame)
         self.names: list[Any] = list(self._frame.columns)
         self._positions = list(range(len(self.names)))
+        self._is_pandas = is_pandas(frame)
+        # Arrow keeps the index of a pandas frame as columns, which are no features.
+        metadata = getattr(frame.schema, "pandas_metadata", None) if not self._is_pandas else None
+        levels = [key for key in (metadata or {}).get("index_columns", []) if key in self.names]
+        for key in levels:
+            self.drop(key)
+        if levels:
+            labels = [frame[key].to_pylist() for key in levels]
+            self.index = as_names(labels[0] if len(levels) == 1 else zip(*labels, strict=True))
 
     def __len__(self) -> int:
         return len(self._frame)
@@ -94,7 +111,7 @@ class Table:
         return as_names(self.names[position] for position in self._positions)
 
     def _series(self, position: int) -> Any:
-        if self.index is None:
+        if not self._is_pandas:
             return self._frame.get_column(self.names[position]).to_native()
         return self._frame.iloc[:, position]
 
@@ -102,7 +119,7 @@ class Table:
         """The native series of that name, or the index level; None if there is neither."""
         if key in self.names:
             return self._series(self.names.index(key))
-        if self.index is not None and key is not None and key in self.index.names:
+        if self._is_pandas and key is not None and key in self.index.names:
             return self.index.get_level_values(key).to_series(index=self.index)
         return None
 
@@ -120,7 +137,7 @@ class Table:
         ]
 
     def matrix(self) -> Array:
-        if self.index is not None:
+        if self._is_pandas:
             is_whole = self._positions == list(range(len(self.names)))
             frame = self._frame if is_whole else self._frame.iloc[:, self._positions]
             dtypes = set(frame.dtypes)
@@ -170,16 +187,39 @@ def numbers_in(native: Any, name: str) -> Array:
 
 def check_same_rows(index: Any, other: Any, names: tuple[str, str]) -> None:
     """Refuse two inputs that go row by row, if their own row labels say that they do not."""
-    if index is None or other is None or index is other or len(index) != len(other):
-        return
-    if hasattr(index, "equals") and index.equals(other):
-        return
-    for row, (first, second) in enumerate(zip(index, other, strict=True)):
-        if first != second and (first == first or second == second):
-            raise ValueError(
-                f"{names[0]} and {names[1]} have different labels in row {row} ({first} and "
-                f"{second}); put them in one order, or pass {names[1]}.to_numpy() to go by position"
-            )
+    row = None if index is None or other is None else first_difference(index, other)
+    if row is not None:
+        raise ValueError(
+            f"{names[0]} and {names[1]} have different labels in row {row} ({index[row]} and "
+            f"{other[row]}); put them in one order, or pass {names[1]}.to_numpy() to go by position"
+        )
+
+
+def index_of(value: Any) -> Any:
+    """The row labels of a pandas or xarray object, or None."""
+    if is_xarray(value) and hasattr(value, "variable"):
+        return coordinates(value, value.dims[:1])
+    return value.index if is_pandas(value) else None
+
+
+def is_missing(label: Any) -> bool:
+    is_itself = label == label  # neither true nor false for pandas.NA
+    return label is None or not (is_itself is True or is_itself is np.True_)
+
+
+def first_difference(first: Any, second: Any) -> int | None:
+    """The first row at which labels of one length differ. Two missing ones are equal."""
+    if first is second or len(first) != len(second):
+        return None
+    one, other = np.asarray(first), np.asarray(second)
+    rows: Any = range(len(one))
+    if one.dtype.kind == other.dtype.kind != "O":
+        rows = np.flatnonzero(one != other)
+    for row in rows:
+        missing = is_missing(one[row]), is_missing(other[row])
+        if not all(missing) and (any(missing) or np.any(one[row] != other[row])):
+            return int(row)
+    return None
 
 
 def as_data_array(value: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from numpy.typing import ArrayLike
 
-from dissim import _gate, _memory, _pool, _tiling
+from dissim import _labelled, _memory, _pool, _tiling
 from dissim._collection import Collection
 from dissim._kernels import tiles
 from dissim._operands import form_of, operands, value_dtype
@@ -147,14 +147,10 @@ def paired(
 
 
 def _check_same_labels(first: Array | None, second: Array | None) -> None:
-    if first is None or second is None or first is second:
+    if first is None or second is None:
         return
-    if first.dtype.kind != second.dtype.kind:
-        first, second = first.astype(object), second.astype(object)
-    # A missing label, NaN or NaT, is unequal to itself.
-    differs = (first != second) & ((first == first) | (second == second))
-    if differs.any():
-        row = _gate.first_row(differs)
+    row = _labelled.first_difference(first, second)
+    if row is not None:
         raise ValueError(
             f"A and B have different labels in row {row} ({first[row]} and {second[row]}); "
             "align them with _, i, j = np.intersect1d(A.labels, B.labels, return_indices=True) "

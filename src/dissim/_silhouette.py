@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dissim import _gate, _pool, _pooled, _tiling
+from dissim import _gate, _labelled, _pool, _pooled, _tiling
 from dissim._collection import Collection
 from dissim._directions import Directions
 from dissim._kernels.reductions import Shortlist, Sums
@@ -65,6 +65,7 @@ def silhouette(
     """
     a, _ = operands(A, None, "silhouette", workers)
     name = dissimilarity_form(a, form, "silhouette")
+    _labelled.check_same_rows(a.labels, _labelled.index_of(labels), ("A", "labels"))
     codes = _cluster_numbers(labels, len(a))
     sizes = np.bincount(codes)
     if not 1 < len(sizes) < len(a):

@@ -44,8 +44,13 @@ def run_positions(firsts: Array, lengths: Array) -> tuple[Array, Array]:
     return starts, np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], lengths)
 
 
-def _as_csr(source: Any, dtype: np.dtype[Any]) -> Any:
+def as_csr(source: Any, dtype: np.dtype[Any]) -> Any:
     """Only COO adds up duplicates when it is converted, so it alone must be widened first."""
+    if source.format == "csc":
+        # SciPy converts without checking, and a stray index would crash it.
+        Pattern(
+            source.indptr, source.indices, source.shape[0], "the transposed matrix", is_tidy=False
+        )
     if source.format == "coo" and source.dtype.kind != "b":
         with np.errstate(over="ignore"):
             source = _scipy().coo_array((source.data.astype(dtype), source.coords), source.shape)
@@ -70,7 +75,7 @@ def unit_rows(
     count, features = source.shape
     reading, stored = dtypes_for(source.dtype, precision, inner)
     matrix = _sparse_inner(inner, name, center)
-    given = _as_csr(source, reading)
+    given = as_csr(source, reading)
     with np.errstate(over="ignore"):
         values = np.require(given.data, reading, ["C", "A"])
     pattern = Pattern(given.indptr, given.indices, features, name, is_tidy=False)

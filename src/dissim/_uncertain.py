@@ -104,6 +104,7 @@ class Uncertain(Collection):
             traces = _spread.trace_of(given[0], spread, means, divisor, workers)
         else:
             traces = np.zeros(len(means), dtype)
+        _labelled.check_same_rows(table.labels, _labelled.index_of(labels), ("the rows", "labels"))
         labels = _gate.as_labels(table.labels if labels is None else labels, len(means))
         self._adopt(_fields(means, traces, labels), {"scale": divisor, "features": table.features})
 
@@ -272,6 +273,11 @@ class Uncertain(Collection):
     def _reordered(self, order: Array) -> tuple[dict[str, Any], dict[str, Any]]:
         scale = None if self.scale is None else self.scale[order]
         return {"mean": self.mean.take(order, axis=1)}, {"scale": scale}
+
+    def _is_sound(self) -> bool:
+        is_finite = _gate.is_within(self.mean, np.inf) and _gate.is_within(self.trace, np.inf)
+        has_scale = self.scale is None or self.scale.shape == self._shape[1:]
+        return is_finite and has_scale and bool(self.trace.min(initial=0) >= 0)
 
     def _details(self) -> list[str]:
         return [] if self.scale is None else ["scaled"]

@@ -187,7 +187,7 @@ def scatter(
     if not count:
         raise ValueError("A has no rows to draw")
     names, members = _clusters(clusters, count)
-    is_noise = np.array([not isinstance(name, str) and name == -1 for name in names])
+    is_noise = np.array([str(name) in ("-1", "-1.0") for name in names])
     palette = _palette(is_noise)
     axis_names: Any = ["first principal axis", "second principal axis"]
     if isinstance(a, Uncertain) and features <= 2:

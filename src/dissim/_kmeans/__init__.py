@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dissim import _gate, _parameters, _pool
+from dissim import _gate, _labelled, _parameters, _pool
 from dissim._collection import Collection
 from dissim._directions import Directions
 from dissim._kmeans import columns, fit, space
@@ -187,6 +187,7 @@ class Usable(NamedTuple):
 def checked_weights(weights: ArrayLike | None, A: Collection) -> Array | None:
     if weights is None:
         return None
+    _labelled.check_same_rows(A.labels, _labelled.index_of(weights), ("A", "weights"))
     checked = _parameters.finite(weights, "weights")
     if checked.shape != (len(A),):
         raise ValueError(

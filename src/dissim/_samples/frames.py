@@ -63,7 +63,7 @@ def grouped(rows: Any, groups: Any, weights: Any, name: str, wanted: Array | Non
         values, index, features = _labelled.unwrap(rows, name)
         order = _features.order_for(wanted, features, ("this accumulator", name))
         for beside, role in ((groups, "groups"), (weights, "weights")):
-            _labelled.check_same_rows(index, _index_of(beside), (name, role))
+            _labelled.check_same_rows(index, _labelled.index_of(beside), (name, role))
         values = values if order is None else values[:, order]
         return Grouped(values, False, coded(groups), weights, features if order is None else wanted)
 
@@ -73,7 +73,9 @@ def grouped(rows: Any, groups: Any, weights: Any, name: str, wanted: Array | Non
         keys = _coded_together([(key, _taken(table, key, "groups")) for key in groups])
     else:
         keys = coded(_taken(table, groups, "groups"), groups if isinstance(groups, str) else None)
-    if not isinstance(weights, float | int | None):
+    if not isinstance(weights, float | int | None) or (
+        type(weights) is int and weights in table.names
+    ):
         weights = _taken(table, weights, "weights")
     order = _features.order_for(wanted, table.features, ("this accumulator", name))
     if order is not None:
@@ -82,10 +84,6 @@ def grouped(rows: Any, groups: Any, weights: Any, name: str, wanted: Array | Non
     return Grouped(
         table.columns() if is_columns else table.matrix(), is_columns, keys, weights, table.features
     )
-
-
-def _index_of(value: Any) -> Any:
-    return value.index if _labelled.is_pandas(value) else None
 
 
 def _are_columns(table: Table, keys: Sequence[Any]) -> bool:
@@ -111,7 +109,7 @@ def _taken(table: Table, value: Any, role: str) -> Any:
             )
         table.drop(value)
         return column
-    _labelled.check_same_rows(table.index, _index_of(value), (table.name, role))
+    _labelled.check_same_rows(table.index, _labelled.index_of(value), (table.name, role))
     for key, series in _named_series(value):
         own = table.column(key)
         if own is not None and type(own) is type(series) and own.equals(series):
@@ -138,15 +136,27 @@ def coded(groups: Any, column: Any = None) -> Any:
     if _labelled.is_pandas(series):
         is_plain = isinstance(series.dtype, np.dtype) and series.dtype.kind != "O"
     else:
-        is_plain = (dtype := _labelled.wrapped(series).dtype).is_integer() or dtype.is_float()
+        import narwhals
+
+        series = _labelled.wrapped(series)
+        dtype = series.dtype
+        is_plain = (
+            dtype.is_integer()
+            or dtype.is_float()
+            or dtype in (narwhals.Datetime, narwhals.Duration)
+        )
     if is_plain:
-        return np.asarray(series)
-    codes, labels = _factorised(series)
+        return np.asarray(series.to_numpy())
+    codes, labels = _factorised(columns[0][1])
     return Coded(codes, labels.__getitem__)
 
 
 def _check_complete(key: Any, series: Any) -> None:
-    missing = series.isna() if _labelled.is_pandas(series) else _labelled.wrapped(series).is_null()
+    if _labelled.is_pandas(series):
+        missing = series.isna()
+    else:
+        series = _labelled.wrapped(series)
+        missing = series.is_nan().fill_null(True) if series.dtype.is_float() else series.is_null()
     if missing.any():
         column = "" if key is None else f" (column {key!r})"
         raise ValueError(
@@ -166,6 +176,9 @@ def _factorised(native: Any) -> tuple[Array, Array]:
         if hasattr(getattr(native, "type", None), "index_type"):  # an Arrow dictionary
             native = native.cast(native.type.value_type)
         series = _labelled.wrapped(native)
+        if series.dtype in (narwhals.Datetime, narwhals.Duration):  # Python's have no nanoseconds
+            labels, codes = np.unique(series.to_numpy(), return_inverse=True)
+            return codes, labels
         distinct = series.unique()
         numbers = list(range(len(distinct)))
         codes = series.replace_strict(
@@ -278,6 +291,10 @@ def aligned_items(samples: Any, weights: Any) -> tuple[Any, Any, Array | None]:
             table = Table(item, name)
             if isinstance(weights, str):
                 taken.append(_labelled.numbers_in(_taken(table, weights, "weights"), "weights"))
+            elif isinstance(weights, list | tuple) and len(weights) == len(items):
+                _labelled.check_same_rows(
+                    table.index, _labelled.index_of(weights[position]), (name, "weights")
+                )
             values, _, own = _labelled.Labelled(table.matrix(), None, table.features)
         else:
             values, _, own = _labelled.unwrap(item, name)

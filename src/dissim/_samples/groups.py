@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dissim import _gate, _pool
+from dissim import _gate, _labelled, _pool
 from dissim._kernels.keys import KeyIndex, number_objects
 from dissim._types import Array
 
@@ -222,8 +222,7 @@ def sort_order(labels: Array) -> Array:
 def _is_missing(key: Any) -> bool:
     if isinstance(key, tuple):
         return any(map(_is_missing, key))
-    is_itself = key == key  # neither true nor false for pandas.NA
-    return key is None or not (is_itself is True or is_itself is np.True_)
+    return _labelled.is_missing(key)
 
 
 def _refuse_missing(keys: Keys, row: int) -> NoReturn:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dissim import _gate, _pool
+from dissim import _gate, _pool, _sparse
 from dissim._kernels.moments import Summariser
 from dissim._kernels.sparse_moments import summarise_groups
 from dissim._samples import groups as _groups
@@ -24,8 +24,8 @@ class SparseRows(Source):
 
     def __init__(self, matrix: Any, weights: Array | None, name: str) -> None:
         _gate.check_matrix(matrix, name)
-        matrix = matrix.tocsr()
-        _gate.as_numbers(matrix.data, name)
+        _gate.as_numbers(np.empty(0, matrix.dtype), name)
+        matrix = _sparse.as_csr(matrix, _gate.FLOAT64)
         matrix.check_format()
         if not matrix.has_canonical_format:
             matrix = matrix.astype(np.float64)  # a copy, in which a sum cannot wrap

@@ -59,7 +59,7 @@ class Index:
         self._copies = find_copies(B, workers)
         whole = _pool.with_bars(progress, lambda: Base(B, B, _TYPICAL, workers))
         self._bases: dict[int | None, Base] = {None: whole}
-        self._wider: dict[np.dtype[Any], Index] = {}
+        self._wider: dict[np.dtype[Any] | None, Index] = {}
 
     @property
     def collection(self) -> Collection:
@@ -74,12 +74,17 @@ class Index:
 
     def _meeting(self, A: Any, verb: str, workers: int | None) -> tuple[Index, Collection | None]:
         """The index to ask, which is in the queries' dtype if that is wider, and the queries."""
-        index = self._wider.get(A._dtype, self) if isinstance(A, Collection) else self
+        dtype = A._dtype if isinstance(A, Collection) else None
+        index = self._wider.get(dtype, self)
         base, queries = operands(index._collection, A, verb, workers, ("the index", "A"))
-        if base._dtype != index._collection._dtype and queries is not None:
-            index = self._wider[A._dtype if isinstance(A, Collection) else base._dtype] = Index(
-                base, workers=workers
+        if base._dtype != index._collection._dtype:
+            # Not `base` itself, which may have taken the names of these queries' features.
+            wider = self._wider.get(base._dtype) or Index(
+                self._collection._as_dtype(base._dtype), workers=workers
             )
+            index = self._wider[base._dtype] = self._wider[
+                base._dtype if dtype is None else dtype
+            ] = wider
         return index, queries
 
     def knn(

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any, Literal
 
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dissim import Directions, Uncertain, _gate
+from dissim import Directions, Uncertain, _gate, _labelled
 from dissim._collection import Collection
 
 Measure = Literal["expected", "sine", "pearson"]
@@ -25,6 +26,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = self.measure != "expected"
         return tags
 
+    @property
+    def _workers(self) -> int | None:
+        return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
+
     def _validated(self, X: Any, **options: Any) -> Any:
         if np.ma.isMA(X):  # scikit-learn would drop the mask, and use the values under it
             X = _gate.as_numbers(X, "X")
@@ -33,20 +38,21 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _training_rows(self, X: Any, fewest: int = 1) -> Collection:
         _gate.check_choice(self.measure, "measure", ("expected", "sine", "pearson"))
-        self._was_given_collection = isinstance(X, Collection)
+        self._checks_by_name = isinstance(X, Collection) or _labelled.is_frame(X)
         if isinstance(X, Collection):
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             return X
         rows = self._validated(X, ensure_min_samples=fewest)
+        rows = X if self._checks_by_name else rows
         if self.measure == "expected":
-            return Uncertain(rows, workers=self.n_jobs)
+            return Uncertain(rows, workers=self._workers)
         center = self.measure == "pearson"
-        return Directions(rows, center=center, undefined=self.undefined, workers=self.n_jobs)
+        return Directions(rows, center=center, undefined=self.undefined, workers=self._workers)
 
     def _queries(self, X: Any) -> Any:
         """X as the verbs take it beside the training rows."""
         check_is_fitted(self)
-        if X is None or isinstance(X, Collection) or self._was_given_collection:
+        if X is None or isinstance(X, Collection) or self._checks_by_name:
             return X
         return self._validated(X, reset=False)

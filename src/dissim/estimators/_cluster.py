@@ -60,7 +60,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         weights = _check_sample_weight(sample_weight, np.empty(len(rows)))
         # Any order that the rows themselves decide will do.
         landmark = np.random.default_rng(0).standard_normal((1, rows.shape[1]))
-        order = np.argsort(cdist(rows, landmark, workers=self.n_jobs)[:, 0], kind="stable")
+        order = np.argsort(cdist(rows, landmark, workers=self._workers)[:, 0], kind="stable")
         self._result = found = kmeans(
             rows[order],
             self.n_clusters,
@@ -70,7 +70,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             tol=self.tol,
             weights=None if sample_weight is None else weights[order],
             rng=check_random_state(self.random_state).randint(2**31),
-            workers=self.n_jobs,
+            workers=self._workers,
         )
         self.labels_ = np.empty_like(found.labels)
         self.labels_[order] = found.labels
@@ -80,14 +80,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def predict(self, X: Any) -> Array:
         queries = self._queries(X)
-        return self._result.predict(queries, workers=self.n_jobs)
+        return self._result.predict(queries, workers=self._workers)
 
     def transform(self, X: Any) -> Array:
-        return cdist(self._queries(X), self._result._centres, form=self.form, workers=self.n_jobs)
+        return cdist(self._queries(X), self._result._centres, form=self.form, workers=self._workers)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         queries = self._queries(X)
-        costs, _ = knn(queries, self._result._centres, k=1, form="squared", workers=self.n_jobs)
+        costs, _ = knn(queries, self._result._centres, k=1, form="squared", workers=self._workers)
         return -float((costs[:, 0] * _check_sample_weight(sample_weight, costs)).sum(dtype=float))
 
 
@@ -128,7 +128,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         ) > len(rows):
             raise ValueError(f"n_clusters is {self.n_clusters}, but X has only {len(rows)} rows")
         self.linkage_matrix_ = matrix = linkage(
-            rows, self.linkage, form=self.form, workers=self.n_jobs
+            rows, self.linkage, form=self.form, workers=self._workers
         )
         self.children_, self.distances_ = matrix[:, :2].astype(np.intp), matrix[:, 2]
         self.n_clusters_ = (
@@ -174,6 +174,6 @@ class DBSCAN(ClusterMixin, Estimator):  # type: ignore[misc]
         radius = self.radius if self.min_cos is None else None
         request = threshold_request(rows, radius, self.min_cos, self.form)
         self.labels_, self.core_sample_indices_ = clusters_and_cores(
-            rows, request, self.min_samples, self.n_jobs, False
+            rows, request, self.min_samples, self._workers, False
         )
         return self

@@ -21,14 +21,14 @@ class _Searcher(Estimator):
     form: Form | None
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self.index_ = Index(self._training_rows(X), workers=self.n_jobs)
+        self.index_ = Index(self._training_rows(X), workers=self._workers)
         self.n_samples_fit_ = self._n_features_out = len(self.index_)
         return self
 
     def _nearest(self, X: Any, k: int | None) -> tuple[Array, Array]:
         queries = self._queries(X)
         k = self.n_neighbors if k is None else k
-        return self.index_.knn(queries, k=k, form=self.form, workers=self.n_jobs)
+        return self.index_.knn(queries, k=k, form=self.form, workers=self._workers)
 
     def _graph(self, values: Array, indices: Array, mode: Mode) -> csr_array:
         starts = np.arange(0, values.size + 1, values.shape[1])
@@ -87,7 +87,7 @@ class NearestNeighbors(_Searcher):
         name = "min_cos" if self.form in SIMILARITIES else "radius"
         limit: dict[str, Any] = {name: self.radius if radius is None else radius}
         return _in_mode(
-            self.index_.within(queries, form=self.form, workers=self.n_jobs, **limit), mode
+            self.index_.within(queries, form=self.form, workers=self._workers, **limit), mode
         )
 
     def radius_neighbors(
