@@ -21,7 +21,7 @@ test: .venv/built .venv/group-test
 lint: .venv/built .venv/group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src/dissim/_kernels/*.pyx src/dissim/_kernels/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint src/dissim/_kernels/*.pyx src/dissim/_kernels/*.pxd
 	$(BIN)/mypy
 
 bench: .venv/built .venv/group-bench
