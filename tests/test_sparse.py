@@ -14,7 +14,18 @@ from scipy.spatial.distance import squareform
 from search_oracle import paired_matrix
 from sparse_data import KINDS, SETTINGS, settings_for, sparse_rows
 
-from dissim import Directions, Uncertain, _tiling, blocks, bounds, cdist, paired, pdist
+from dissim import (
+    Directions,
+    Uncertain,
+    _tiling,
+    blocks,
+    bounds,
+    cdist,
+    linkage,
+    paired,
+    pdist,
+    silhouette,
+)
 from dissim._kernels.reductions import Sums
 
 DTYPES = (np.float32, np.float64, np.complex64, np.complex128)
@@ -321,6 +332,18 @@ def test_every_cell_is_written_and_none_beyond(isa, count, dtype, rng):
 
 def test_one_sparse_vector_beside_a_collection():
     assert_allclose(cdist(Directions([[3, 0, 4]]), sp.coo_array(np.array([1, 0, 0]))), [[0.8]])
+
+
+@pytest.mark.parametrize("setting", ["plain", "both"])
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_silhouette_and_linkage_match_those_of_dense_rows(isa, setting, dtype, rng):
+    x, options = sparse_rows("zipf", rng, 700, 40, dtype), settings_for(setting, rng, 40)
+    S, D = Directions(sp.csr_array(x), **options), Directions(x, **options)
+    labels = rng.integers(4, size=700)
+    scores = silhouette(S, labels, workers=1)
+    assert_allclose(scores, silhouette(D, labels), atol=1e-5)
+    assert_array_equal(silhouette(S, labels, workers=3), scores)
+    assert_allclose(linkage(S, "complete")[:300, 2], linkage(D, "complete")[:300, 2], atol=1e-5)
 
 
 def test_a_reduction_of_dense_rows_against_sparse_ones(isa, dtype, rng):
