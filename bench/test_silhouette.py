@@ -9,7 +9,7 @@ from dissim import Directions, Uncertain, silhouette
 N, K = 20_000, 10
 
 
-@pytest.mark.parametrize("d", [3, 32, 128])
+@pytest.mark.parametrize("d", [3, 128])
 @pytest.mark.parametrize(
     ("make", "form"),
     [(Uncertain, "root"), (Uncertain, "squared"), (Directions, "sine"), (Directions, "squared")],

@@ -56,6 +56,16 @@ def test_any_shape_with_singletons_and_duplicates(form, n, d, data):
     assert_right(Uncertain(rng.integers(2, size=(n, d))), labels, form)
 
 
+@pytest.mark.parametrize(("make", "form"), [(Uncertain, "root"), (Directions, "sine")])
+def test_long_rows_use_each_value_twice(make, form, dtype, rng):
+    options = {"trace": 3} if make is Uncertain else {"undefined": "orthogonal"}
+    x, labels = hard_rows("clusters", rng, 1300, 100, dtype), rng.geometric(0.4, 1300)
+    x[5] = 0
+    A = make(x, **options)
+    assert_right(A, labels, form)
+    assert len({silhouette(A, labels, form=form, workers=w).tobytes() for w in (1, 3)}) == 1
+
+
 def test_tight_clusters_far_on_both_sides_of_the_origin(rng):
     labels = rng.integers(4, size=300)
     x = rng.standard_normal((300, 2)) + np.array([[-1e9], [-1e9 + 3], [1e9], [1e9 + 3]])[labels]

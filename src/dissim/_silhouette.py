@@ -11,7 +11,7 @@ from dissim._collection import Collection
 from dissim._directions import Directions
 from dissim._kernels.reductions import Shortlist, Sums
 from dissim._kernels.rows import Rows
-from dissim._matrix import paired
+from dissim._matrix import cdist, paired
 from dissim._operands import dissimilarity_form, operands, value_dtype
 from dissim._products import products
 from dissim._samples import groups
@@ -21,6 +21,8 @@ from dissim._unit import as_reals
 
 # Mean squared sines below this cancel too much when taken from a scatter matrix.
 _LEAST_FROM_SCATTER = 1e-3
+# From this width on, storing a value to use it twice is cheaper than computing it twice.
+_WIDE = 64
 _PIECE = 1 << 20  # values in a temporary array
 
 
@@ -77,6 +79,8 @@ def silhouette(
         within, between = _from_moments(a, codes, sizes, workers, progress)
     elif isinstance(a, Directions) and name == "squared" and _scatter_is_cheaper(a, len(sizes)):
         within, between = _from_scatter(a, codes, sizes, workers, progress)
+    elif not a._is_sparse and a._rows.work >= _WIDE and len(sizes) <= a._rows.work:
+        within, between = _from_triangle(a, name, codes, sizes, workers, progress)
     else:
         within, between = _from_pairs(a, None, name, codes, sizes, workers, progress)
     inside = within / np.maximum(sizes - 1, 1)[codes]
@@ -126,6 +130,50 @@ def _from_pairs(
     to_itself = paired(chosen, chosen, form=form, workers=workers)
     with np.errstate(invalid="ignore"):
         return np.maximum(sums.within - to_itself, 0), sums.between
+
+
+def _from_triangle(
+    A: Collection, form: Form, codes: Array, sizes: Array, workers: int | None, progress: bool
+) -> tuple[Array, Array]:
+    """The same, adding each value to both of its rows in a table no larger than the rows."""
+    order = np.argsort(codes, kind="stable")
+    side = int(np.clip(np.sqrt(2e9 / A._rows.work), 32, 576))
+    spans = _pool.spans(len(A), side)
+    parts = [A[order[span]] for span in spans]
+    runs = [_runs(codes[order[span]]) for span in spans]
+    table = np.zeros((len(sizes), len(A)))
+    across: dict[int, Array] = {}
+
+    def add_block(pair: tuple[int, int], memory: Array) -> None:
+        i, j = pair
+        out = memory[: len(parts[i]), : len(parts[j])]
+        cdist(parts[i], None if i == j else parts[j], form=form, out=out, workers=1)
+        with np.errstate(over="ignore"):
+            for cluster, rows in runs[i]:
+                table[cluster, spans[j]] += out[rows].sum(axis=0)
+            across[j] = np.array([out[:, cols].sum(axis=1) for _, cols in runs[j]])
+        advance()
+
+    count = _pool.worker_count(workers)
+    with _pool.progress_bar(progress, len(spans) * (len(spans) + 1) // 2) as advance:
+        for i, span in enumerate(spans):
+            pairs = [(i, j) for j in range(i, len(spans))]
+            _pool.run_with_state(
+                add_block, pairs, count, lambda: np.empty((side, side), value_dtype(A, form))
+            )
+            for _, j in pairs[1:]:  # in a fixed order, whichever worker finished first
+                table[[cluster for cluster, _ in runs[j]], span] += across[j]
+    places = np.argsort(order)
+    within = table[codes, places]
+    table /= sizes[:, np.newaxis]
+    table[codes, places] = np.inf
+    return within, table.min(axis=0)[places]
+
+
+def _runs(ordered: Array) -> list[tuple[int, slice]]:
+    """Each distinct value, and where it lies."""
+    values, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
+    return list(zip(values, map(slice, starts, starts + counts), strict=True))
 
 
 def _from_moments(

@@ -26,7 +26,7 @@ from dissim._postings import postings_for_matrix
 from dissim._types import Array
 from dissim._uncertain import Uncertain
 
-_BATCH_ROWS, _MOST_BATCH_BYTES = 256, 1 << 23
+_BATCH_ROWS, _MOST_BATCH_BYTES = 512, 1 << 23
 
 
 class Source(Protocol):
@@ -91,7 +91,8 @@ class Nearest:
         moves = space.distances(self._centres, centres) * (1 + 2 * self._relative) + self._absolute
         longest = moves.argmax()
         losses: Array = moves + moves[longest]
-        losses[longest] = moves[longest] + np.delete(moves, longest).max(initial=0)
+        own, moves[longest] = moves[longest], 0
+        losses[longest] = own + moves.max()
         return losses
 
     def follow(

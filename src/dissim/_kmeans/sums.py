@@ -106,8 +106,11 @@ class Grid(NamedTuple):
         return memory[-memory.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
 
     def averages(self, sums: Array) -> Array:
-        """Each cluster's mean term."""
-        return lloyd.averages(sums, self.size) / self.scale
+        """Each cluster's mean term; for lines, only up to a factor."""
+        if self.terms == "rows":
+            return lloyd.averages(sums, self.size) / self.scale
+        totals: Array = sums.sum(axis=1)
+        return totals[:, : self.size] / totals[:, -1:]
 
 
 @functools.cache
