@@ -20,7 +20,7 @@ _STORE_WORK = 32
 # Less than this does not repay waking a thread.
 _WORK_PER_WORKER = 3e6
 # Less than this is not worth a task, where a worker has others.
-_WORK_PER_TASK = 3e7
+_WORK_PER_TASK = 1e7
 # More than this in one block would keep Ctrl-C waiting.
 _MOST_BLOCK_WORK = 2e9
 _BLOCKS_PER_WORKER = 8
@@ -45,9 +45,14 @@ def uneven_spans(rows: int, width: int, uses: int, workers: int | None) -> tuple
     """Tasks, and workers for them, for a job that uses each row up to so many times."""
     work = (uses + _READ_WORK) * (width + _STORE_WORK)
     count = _pool.worker_count(workers, rows * work / _WORK_PER_WORKER)
-    shares = 1 if count == 1 else count * min(-(-rows * work // int(count * _WORK_PER_TASK)), 4)
-    size = min(-(-rows // shares), int(_MOST_BLOCK_WORK / 4 / work))
-    return _pool.spans(rows, max(size, _WHOLE_TILE_COLS)), count
+    least, most = (max(int(each / work), 1) for each in (_WORK_PER_TASK, _MOST_BLOCK_WORK / 4))
+    least = most if count == 1 else min(least, -(-rows // count))
+    tasks, start = [], 0
+    while start < rows:  # ever shorter, so that the workers finish together
+        size = max(min((rows - start) // (2 * count), most), least, _WHOLE_TILE_COLS)
+        tasks.append(slice(start, min(start + size, rows)))
+        start += size
+    return tasks, count
 
 
 def prepare(a: Rows, b: Rows | None, form: str, workers: int | None) -> Plan:

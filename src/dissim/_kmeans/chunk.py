@@ -26,7 +26,7 @@ from dissim._postings import postings_for_matrix
 from dissim._types import Array
 from dissim._uncertain import Uncertain
 
-_BATCH_ROWS, _MOST_BATCH_BYTES = 512, 1 << 23
+_MOST_BATCH_ROWS, _BATCH_BYTES = 512, 1 << 17
 
 
 class Source(Protocol):
@@ -107,7 +107,9 @@ class Nearest:
         postings = postings_for_matrix(centres._rows, self.points._rows, self._workers)
         plan = Plan(centres._rows, self.points._rows, "squared", postings)
         plan.survey(0, len(centres) if plan.survey_rows else 0)
-        batch = min(max(_MOST_BATCH_BYTES // (8 * plan.width + 8), 32), _BATCH_ROWS)
+        # A batch should stay in the cache, yet repay packing the centres for it.
+        cached = _BATCH_BYTES // (self.points._values.itemsize * (plan.width + 1))
+        batch = -(-min(max(cached, min(len(centres), 96)), _MOST_BATCH_ROWS) // 16) * 16
         losses, self._centres = self._losses(centres), centres
         step = lloyd.Assignment(
             plan, self.labels, self.margins, losses, self._relative, self._absolute, batch

@@ -21,8 +21,9 @@ from dissim._operands import value_dtype
 from dissim._types import Array, Form
 
 _FEWEST_FOR_A_ROUND = 256
-# A round is worth its pass if it merges a pair for every so many clusters.
-_CLUSTERS_PER_MERGE = 40
+# A round is worth its pass if it merges a pair for every so many clusters. Ward's chains,
+# with their roots and divisions, are the slowest, so its rounds go on for longer.
+_CLUSTERS_PER_MERGE = {"complete": 12, "weighted": 12, "average": 16, "ward": 32}
 
 
 def by_chains(A: Collection, method: str, form: Form, workers: int | None, progress: bool) -> Edges:
@@ -59,7 +60,7 @@ def by_rounds(A: Collection, method: str, form: Form, workers: int | None, progr
             clusters = np.arange(len(leaves))
             is_mutual = (nearest[nearest] == clusters) & (nearest >= 0)
             firsts = np.flatnonzero(is_mutual & (clusters < nearest))
-            if len(firsts) * _CLUSTERS_PER_MERGE < len(leaves):
+            if len(firsts) * _CLUSTERS_PER_MERGE[method] < len(leaves):
                 break
             seconds = nearest[firsts]
             heights = square[leaves[firsts], seconds]
