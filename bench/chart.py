@@ -36,7 +36,7 @@ def draw(paths):
     ax.bar_label(bars, [f" {x:.1f}× {row['peer']}" for x, row in zip(ratios, rows, strict=True)])
     ax.axvline(1, color="0.3", linewidth=0.8)
     ax.invert_yaxis()
-    ax.set(xlabel="the best peer's time / dissim's", xlim=(0, 1.35 * max(ratios)))
+    ax.set(xlabel="the best peer's time / dissim's", xlim=(0, 1.55 * max(ratios)))
     ax.spines[["top", "right"]].set_visible(False)
     figure.savefig(Path(__file__).parents[1] / "docs" / "images" / "speed.png", dpi=100)
 
