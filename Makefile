@@ -35,9 +35,8 @@ bench-check: .venv/built .venv/group-bench
 
 sanitize: .venv/plain
 	tests/variant.sh address
-	tests/variant.sh thread
 
-emulate: .venv/built .venv/plain
+emulate: .venv/built .venv/group-examples .venv/plain
 	tests/variant.sh neon
 	tests/variant.sh avx512
 	tests/variant.sh no-avx

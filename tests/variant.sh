@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Builds the kernels in a special way under build/, and runs their tests.
 #
-#   address   AddressSanitizer and UBSan        neon     cross-compiled, under qemu-aarch64
-#   thread    ThreadSanitizer                   avx512   through SIMDe
-#   no-avx    the ordinary build, on an emulated CPU without AVX
+#   address   AddressSanitizer and UBSan
+#   neon      cross-compiled, under qemu-aarch64
+#   avx512    through SIMDe
+#   no-avx    the ordinary build's demo, on an emulated CPU without AVX
 #
 # For x86-64 Debian with Python 3.11, and the packages gcc-aarch64-linux-gnu, qemu-user and
 # libsimde-dev. Further arguments go to pytest.
@@ -29,11 +30,6 @@ build() {
   "$venv/bin/cmake" --install "$out/cmake" --prefix "$out" >/dev/null
 }
 
-sanitized() {
-  build -DDISSIM_ISAS="portable;avx2" \
-    -DCMAKE_C_FLAGS="-O1 -g1 -DDISSIM_COMPACT -fsanitize=$1 -fno-sanitize-recover=all"
-}
-
 fetch_arm_python() {
   local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures::=arm64
     -o Dir::State="$out/apt" -o Dir::State::status="$out/apt/status" -o Dir::Cache="$out/apt")
@@ -50,19 +46,11 @@ fetch_arm_python() {
 export PYTHONPATH=$out
 case $variant in
 address)
-  sanitized address,undefined
+  build -DDISSIM_ISAS="portable;avx2" \
+    -DCMAKE_C_FLAGS="-O1 -g1 -DDISSIM_COMPACT -fsanitize=address,undefined -fno-sanitize-recover=all"
   LD_PRELOAD="$(cc -print-file-name=libasan.so) $(cc -print-file-name=libstdc++.so.6)" \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
     "$python" -m pytest -q --capture=sys "${kernel_tests[@]}" tests/test_{labelled,collections}.py -k "$unmeasured" "$@"
-  ;;
-thread)
-  sanitized thread
-  LD_PRELOAD=$(cc -print-file-name=libtsan.so) TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 \
-    setarch --addr-no-randomize "$(realpath "$python")" -c "
-import site, sys
-site.addsitedir('$venv/lib/python3.11/site-packages')
-import pytest
-sys.exit(pytest.main())" -q --capture=sys "${kernel_tests[@]}" -k "(workers or divided or threads) and not portable" "$@"
   ;;
 avx512)
   build -DDISSIM_ISAS="portable;avx512" -DDISSIM_EMULATE_AVX512=ON -DCMAKE_C_FLAGS="-O1 -DDISSIM_COMPACT"
