@@ -55,19 +55,6 @@ INLINE void copy_row(real *to, const real *from, int64_t width) {
     if (k < width) v_store(to + k, v_load_first(from + k, (int)(width - k)));
 }
 
-/* Consecutive rows, where they lie. */
-static dissim_rows slice_of(dissim_rows rows, int parts, int64_t first, int64_t count) {
-    if (rows.pattern.starts) {
-        rows.pattern.starts += first;
-        if (rows.pattern.fills) rows.pattern.fills += first * parts;
-    } else {
-        if (rows.duals) rows.duals = dual_of(&rows, first);
-        rows.values = row_of(&rows, first);
-    }
-    rows.traces = (const real *)rows.traces + first, rows.count = count;
-    return rows;
-}
-
 /* Points the plan's b at the batch's rows, side by side and surveyed. */
 static void gather(dissim_plan *plan, const workspace *w, const batch *rows) {
     const dissim_rows all = plan->pairs.b;

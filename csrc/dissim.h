@@ -70,6 +70,7 @@ typedef struct {
     dissim_survey a, b;
     const dissim_postings *postings; /* of b, or of a if indexes_a; or NULL */
     bool indexes_a;
+    bool has_panels; /* a pairwise plan of sparse rows, whose values come a panel at a time */
     bool is_stored; /* no sink will reduce it, which leaves more methods to choose from */
     const dissim_intake *stream; /* stands for the rows of b, or of a if streams_a; or NULL */
     bool streams_a;

@@ -44,6 +44,19 @@ INLINE const real *dual_of(const dissim_rows *rows, int64_t i) {
     return (const real *)(rows->duals ? rows->duals : rows->values) + i * rows->width;
 }
 
+/* Consecutive rows, where they lie. */
+INLINE dissim_rows slice_of(dissim_rows rows, int parts, int64_t first, int64_t count) {
+    if (rows.pattern.starts) {
+        rows.pattern.starts += first;
+        if (rows.pattern.fills) rows.pattern.fills += first * parts;
+    } else {
+        if (rows.duals) rows.duals = dual_of(&rows, first);
+        rows.values = row_of(&rows, first);
+    }
+    rows.traces = (const real *)rows.traces + first, rows.count = count;
+    return rows;
+}
+
 /* Fetches the start of a row, after which the hardware follows on its own. */
 INLINE void prefetch_row(const dissim_rows *rows, int64_t i) {
     int64_t reals = smaller(rows->width + LINE_REALS - 1, 8 * LINE_REALS);

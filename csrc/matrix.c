@@ -315,6 +315,7 @@ static int64_t lay_out(sweep *s, int64_t rows, int64_t cols, void *scratch) {
 }
 
 int64_t KERNEL(scratch_bytes)(const dissim_plan *plan, int64_t rows, int64_t cols) {
+    if (plan->has_panels) return KERNEL(panel_bytes)(&plan->pairs);
     if (plan->method == METHOD_PAIRWISE) return 0;
     dissim_limits most = KERNEL(limits)(plan);
     rows = smaller(rows, most.block_rows), cols = smaller(cols, most.block_cols);
@@ -324,6 +325,7 @@ int64_t KERNEL(scratch_bytes)(const dissim_plan *plan, int64_t rows, int64_t col
 
 dissim_limits KERNEL(limits)(const dissim_plan *plan) {
     if (plan->postings) return KERNEL(sparse_limits)(plan);
+    if (plan->has_panels) return KERNEL(panel_limits)(&plan->pairs);
     int lines = lines_per_row(plan);
     if (plan->method == METHOD_PAIRWISE) return (dissim_limits){1, 1, INT64_MAX, INT64_MAX};
     int64_t cols =
@@ -347,6 +349,10 @@ static void fill_block(const dissim_plan *plan, const dissim_sink *sink, dissim_
                        void *scratch) {
     if (plan->postings) {
         KERNEL(sparse_fill)(plan, sink, block, scratch);
+        return;
+    }
+    if (plan->has_panels) {
+        KERNEL(panel_fill)(&plan->pairs, sink, block, scratch);
         return;
     }
     if (plan->method == METHOD_PAIRWISE) {

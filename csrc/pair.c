@@ -9,9 +9,9 @@
 /* A larger squared offset would magnify the errors of a product that leaves it out. */
 #define SMALL_OFFSET 4
 
-/* A lane of `shared_product` adds one term per block, so longer rows could drift. */
+/* Long rows add one term per block in `shared_product`, so still longer ones could drift. */
 #define SHARED_BLOCK 16
-#define MOST_SHARED (4096 * SHARED_BLOCK)
+#define MOST_SHARED (MOST_IN_ORDER * SHARED_BLOCK)
 
 /* The sums over x, or over the sparse rows if there are any. */
 INLINE pair_sums sums_of(pair_terms terms, bool has_duals, const pair_operands *x, int64_t width,
@@ -75,10 +75,12 @@ INLINE pair_angle gathered_angle(const row_pair *rows, int parts) {
 }
 
 /* The product of two plain real rows. Each of b's columns meets a block of a's at once, which is
- * quicker than a merge, whose every step waits for the one before. */
+ * quicker than a merge, whose every step waits for the one before. The terms of a short a are added
+ * in order of columns, which sparse_panels.c can do too. */
 NOINLINE double shared_product(const stored_row *a, const stored_row *b) {
     const int32_t *in_b = b->columns;
-    double sums[SHARED_BLOCK] = {0}, total = 0;
+    const bool is_short = a->count <= MOST_IN_ORDER;
+    double total = 0;
     for (int64_t p = 0, q = 0; p < a->count && q < b->count; p += SHARED_BLOCK) {
         const int32_t *in_a = (const int32_t *)a->columns + p;
         const int count = (int)smaller(SHARED_BLOCK, a->count - p), last = in_a[count - 1];
@@ -91,10 +93,11 @@ NOINLINE double shared_product(const stored_row *a, const stored_row *b) {
             VECTORISE for (int k = 0; k < SHARED_BLOCK; k++)
                 matches[k] = columns[k] == in_b[q] ? value : matches[k];
         }
-        VECTORISE for (int k = 0; k < SHARED_BLOCK; k++) sums[k] += (double)values[k] * matches[k];
+        double terms[SHARED_BLOCK], sum = is_short ? total : 0;
+        VECTORISE for (int k = 0; k < SHARED_BLOCK; k++) terms[k] = (double)values[k] * matches[k];
+        UNROLL for (int k = 0; k < SHARED_BLOCK; k++) sum += terms[k];
+        total = is_short ? sum : total + sum;
     }
-    UNROLL for (int k = 0; k < SHARED_BLOCK; k += 4)
-        total += (sums[k] + sums[k + 1]) + (sums[k + 2] + sums[k + 3]);
     return total;
 }
 

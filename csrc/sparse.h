@@ -13,6 +13,19 @@ typedef struct {
     double weight, excess; /* the sum of all the weights, and what rounding left out of it */
 } dissim_pattern;
 
+/* Sparse rows as they were given, and where to write them in order and at unit length. Each row
+ * starts where it did. One is refused for a column out of range or a value that is not finite. */
+typedef struct {
+    int64_t features;
+    int parts;
+    dissim_pattern given, unit; /* the columns and fills of `unit` are written */
+    const void *vectors;
+    void *values;
+    bool gives_floats, allows_undefined;
+    int64_t *counts; /* per row: how many entries remain */
+    bool *undefined;
+} dissim_sparse_intake;
+
 /* Columns are graded by how few rows hold them: level l has at most a 2^(-l/2) share. */
 #define DISSIM_LEVELS 32
 #define DISSIM_TIERS 8

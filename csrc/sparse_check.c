@@ -8,7 +8,7 @@ INLINE bool are_proper(const dissim_pattern *pattern, bool is_wide, int64_t top,
                        int64_t features, bool is_tidy) {
     const stored_row all = {.columns = pattern->columns, .is_wide = is_wide};
     const int64_t start = pattern->starts[top], stop = pattern->starts[bottom];
-    if (start == stop || !all.columns) return start == stop;
+    if (start == stop || !all.columns) return true;
     int64_t most = column_at(&all, start), least = most, descents = 0;
     for (int64_t at = start + 1; at < stop; at++) {
         const int64_t column = column_at(&all, at);
@@ -35,7 +35,8 @@ static bool is_sound(dissim_pattern *pattern, int64_t top, int64_t bottom, int64
                             : are_proper(pattern, false, top, bottom, features, is_tidy);
 }
 
-/* The first row that is not a proper run of the `room` columns, or -1. Also finds the longest. */
+/* The first row that is not a proper run of the `room` columns, or -1. Also finds the longest.
+ * If the columns are NULL, only the offsets are checked. */
 int64_t KERNEL(first_broken_row)(dissim_pattern *pattern, int64_t count, int64_t room,
                                  int64_t features, bool is_tidy) {
     for (int64_t top = 0; top < count; top += GROUP) {

@@ -1,8 +1,10 @@
 /* Puts sparse rows in order and at unit length, through the dense rows' normalisation. */
-#include "stored.h"
+#include "arena.h"
+#include "sparse_order.h"
 #include "unit.h"
 
-#define FEW 32
+/* Short rows wait, padded with zeros to FEW reals, until so many can be scaled as one matrix. */
+#define BATCH 32
 
 INLINE void add_exactly(double *sum, double *excess, double term) {
     double next = *sum + term, taken = next - *sum;
@@ -44,139 +46,136 @@ void KERNEL(weigh)(dissim_pattern *pattern, int64_t features) {
                     pattern->roots[column] * pattern->roots[column]);
 }
 
-typedef struct { int64_t column, at; } placed;
+typedef struct {
+    const dissim_sparse_intake *intake;
+    placed *order;
+    real *values; /* the rows that wait, and then the next one */
+    double *roots, *averages, *result, *work;
+    int64_t rows[BATCH], waiting;
+} workspace;
 
-/* A stable sort, so that duplicates are added in the order in which they are stored. */
-static void sort_placed(placed *items, int64_t count, placed *spare) {
-    if (count <= FEW) {
-        int64_t columns[FEW] = {0};
-        for (int64_t i = 0; i < count; i++) columns[i] = items[i].column;
-        /* An item's place is how many go before it, counted for a vector of items at a time. */
-        for (int64_t first = 0; first < count; first += 8) {
-            int64_t ranks[8] = {0};
-            for (int64_t j = 0; j < count; j++)
-                VECTORISE for (int64_t i = 0; i < 8; i++)
-                    ranks[i] += columns[j] - (j < first + i) < columns[first + i];
-            for (int64_t i = first; i < smaller(first + 8, count); i++)
-                spare[ranks[i - first]] = items[i];
-        }
-        memcpy(items, spare, (size_t)count * sizeof *items);
-        return;
-    }
-    int64_t half = count / 2, p = 0, q = half, to = 0;
-    sort_placed(items, half, spare);
-    sort_placed(items + half, count - half, spare);
-    while (p < half && q < count) {
-        bool second = items[q].column < items[p].column;
-        spare[to++] = items[second ? q : p];
-        q += second, p += !second;
-    }
-    memmove(items + to, items + p, (size_t)(half - p) * sizeof *items);
-    memcpy(items, spare, (size_t)to * sizeof *items);
+static int64_t lay_out(workspace *w, const dissim_sparse_intake *intake, void *scratch) {
+    arena memory = {scratch, 0};
+    const int64_t room = (intake->given.longest + FEW) * intake->parts;
+    w->intake = intake, w->waiting = 0;
+    w->order = take(&memory, 2 * intake->given.longest, sizeof(placed));
+    w->values = take(&memory, BATCH * FEW + room, sizeof(real));
+    w->roots = take(&memory, room, sizeof(double));
+    w->averages = take(&memory, 2 * room, sizeof(double));
+    w->result = take(&memory, larger(BATCH * FEW, room), sizeof(double));
+    w->work = take(&memory, room + UNIT_PADDING, sizeof(double));
+    return bytes_of(memory);
 }
 
-/* Whether a real row with 32-bit columns needs no tidying. */
-INLINE bool is_tidy(const stored_row *row) {
-    const int32_t *columns = row->columns;
-    int faults = row->count && row->values[0] == 0;
-    for (int64_t at = 1; at < row->count; at++)
-        faults |= (columns[at] <= columns[at - 1]) | (row->values[at] == 0);
-    return !faults;
+int64_t KERNEL(sparse_ingest_bytes)(const dissim_sparse_intake *intake) {
+    return lay_out(&(workspace){0}, intake, NULL);
 }
 
-/* Sorts a row, adds up duplicates and drops zeros. Returns how many entries remain. */
-static int64_t tidy(const stored_row *row, int parts, placed *order, real *values) {
-    bool is_sorted = true;
-    for (int64_t at = 0; at < row->count; at++) {
-        order[at] = (placed){column_at(row, at), at};
-        is_sorted &= at == 0 || order[at - 1].column <= order[at].column;
-    }
-    if (!is_sorted) sort_placed(order, row->count, order + row->count);
-    int64_t kept = 0;
-    for (int64_t at = 0; at < row->count;) {
-        int64_t column = order[at].column;
-        real re = 0, im = 0;
-        for (; at < row->count && order[at].column == column; at++) {
-            re += row->values[order[at].at * parts];
-            if (parts == 2) im += row->values[order[at].at * 2 + 1];
-        }
-        order[kept].column = column, values[kept * parts] = re;
-        if (parts == 2) values[kept * 2 + 1] = im;
-        kept += re != 0 || im != 0;
-    }
-    return kept;
+INLINE size_t unit_size(const dissim_sparse_intake *intake) { return intake->gives_floats ? 4 : 8; }
+
+INLINE char *unit_of(const dissim_sparse_intake *intake, int64_t i) {
+    return (char *)intake->values + intake->unit.starts[i] * intake->parts * unit_size(intake);
 }
 
-int64_t KERNEL(sparse_ingest_bytes)(int64_t longest) {
-    return (longest + 1) * (int64_t)(2 * sizeof(placed) + 12 * sizeof(double)) + UNIT_PADDING * 8;
+/* Normalises up to BATCH dense rows, which stand for these. Returns the first refused, or -1. */
+static int64_t normalize_as(const workspace *w, dissim_intake dense, const real *values,
+                            const int64_t *rows, int64_t count, void *to) {
+    union { float narrow[BATCH]; double wide[BATCH]; } marks = {.wide = {0}};
+    dense.geometry.parts = w->intake->parts;
+    dense.geometry.allows_undefined = w->intake->allows_undefined;
+    const unit_job job = {&dense, values, DISSIM_BITS == 32, count, to, &marks, w->work};
+    const int64_t refused = KERNEL_F64(normalize)(&job);
+    for (int64_t at = 0; at < count; at++)
+        w->intake->undefined[rows[at]] = (dense.gives_floats ? marks.narrow[at] : marks.wide[at]);
+    return refused < 0 ? -1 : rows[refused];
 }
 
-/* Writes rows [start, stop) of `source` at unit length, each at its old offset in `unit`, and its
- * new length in `counts`. Returns the first row holding a NaN or infinity, or -1.
- *
- * All the columns that a row does not store enter as one more, a zero with their total weight. */
-int64_t KERNEL(normalize_sparse)(const dissim_rows *source, int parts, const dissim_rows *unit,
-                                 bool unit_is_float, int64_t start, int64_t stop, int64_t *counts,
-                                 bool *undefined, void *scratch) {
-    const dissim_pattern *pattern = &unit->pattern;
-    const int64_t room = source->pattern.longest + 1, features = source->width / parts;
-    placed *order = scratch;
-    double *roots = (double *)(order + 2 * room), *averages = roots + 2 * room;
-    double *result = averages + 4 * room, *work = result + 2 * room;
-    real *values = (real *)(work + 2 * room + UNIT_PADDING);
+static int64_t scale_waiting(workspace *w) {
+    const dissim_sparse_intake *intake = w->intake;
+    const dissim_intake dense = {.array.width = FEW, .gives_floats = intake->gives_floats};
+    const int64_t refused = normalize_as(w, dense, w->values, w->rows, w->waiting, w->result);
+    for (int64_t at = 0; at < w->waiting; at++)
+        memcpy(unit_of(intake, w->rows[at]), (char *)w->result + at * FEW * unit_size(intake),
+               intake->counts[w->rows[at]] * intake->parts * unit_size(intake));
+    w->waiting = 0;
+    return refused;
+}
+
+/* Centres or weights a row. All the columns that it does not store enter as one more, a zero with
+ * their total weight. */
+static int64_t transform(const workspace *w, int64_t i, const stored_row *row, real *values) {
+    const dissim_sparse_intake *intake = w->intake;
+    const dissim_pattern *pattern = &intake->unit;
+    const int parts = intake->parts;
+    const int64_t features = intake->features, reals = row->count * parts;
     /* Normalising expects no root above 1; a power of two brings them there without rounding. */
     const double scale = pattern->fills ? ldexp(1, -1 - ilogb(fmax(pattern->weight, 1)) / 2) : 1;
-    const bool is_plain = !pattern->fills && !pattern->roots;
-
-    for (int64_t i = start; i < stop; i++) {
-        stored_row row = stored_of(source, parts, i);
-        const int64_t first = source->pattern.starts[i];
-        void *columns = (char *)pattern->columns + first * (pattern->is_wide ? 8 : 4);
-        const bool is_ready =
-            is_plain && parts == 1 && !row.is_wide && !pattern->is_wide && is_tidy(&row);
-        const int64_t count = counts[i] = is_ready ? row.count : tidy(&row, parts, order, values);
-        if (is_ready) memcpy(columns, row.columns, (size_t)count * sizeof(int32_t));
-        for (int64_t at = 0; at < count && !is_ready; at++)
-            if (pattern->is_wide) ((int64_t *)columns)[at] = order[at].column;
-            else ((int32_t *)columns)[at] = (int32_t)order[at].column;
-
-        double rest = pattern->fills ? (double)(features - count) : 0;
-        if (rest > 0 && pattern->roots)
-            rest = KERNEL_F64(weight_outside)(pattern, features, columns, count, NULL, 0);
-        const int64_t width = (count + (rest > 0)) * parts;
-        for (int64_t k = 0; k < width && !is_plain; k++) {
-            bool is_rest = k >= count * parts;
-            double root = is_rest ? sqrt(rest) : root_at(pattern, order[k / parts].column);
-            double share = (is_rest ? rest : root * root) / pattern->weight;
-            if (is_rest) values[k] = 0;
-            roots[k] = root * scale;
-            averages[k] = k % parts ? 0 : share, averages[width + k] = k % parts ? share : 0;
-        }
-        dissim_intake intake = {
-            .array.width = width,
-            .geometry = {parts, pattern->fills && width ? averages : NULL,
-                         is_plain ? NULL : roots, true},
-            .gives_floats = unit_is_float && is_plain,
-        };
-        /* Only a plain row has no entry beyond those that it stores, and can go straight there. */
-        void *to = is_plain ? (char *)unit->values + first * parts * (unit_is_float ? 4 : 8)
-                            : (char *)result;
-        union { float narrow; double wide; } mark = {.wide = 0};
-        unit_job job = {&intake, is_ready ? row.values : values, DISSIM_BITS == 32, 1, to, &mark,
-                        work};
-        if (KERNEL_F64(normalize)(&job) >= 0) return i;
-        undefined[i] = intake.gives_floats ? mark.narrow != 0 : mark.wide != 0;
-        if (is_plain) continue;
-
-        if (unit_is_float)
-            for (int64_t k = 0; k < count * parts; k++)
-                ((float *)unit->values)[first * parts + k] = (float)result[k] + 0.0f;
-        else
-            memcpy((double *)unit->values + first * parts, result,
-                   (size_t)(count * parts) * sizeof(double));
-        for (int part = 0; part < parts && pattern->fills; part++)
-            ((double *)pattern->fills)[i * parts + part] =
-                rest > 0 ? result[count * parts + part] / sqrt(rest) : 0;
+    double rest = pattern->fills ? (double)(features - row->count) : 0;
+    if (rest > 0 && pattern->roots)
+        rest = KERNEL_F64(weight_outside)(pattern, features, row->columns, row->count, NULL, 0);
+    const int64_t width = reals + (rest > 0) * parts;
+    for (int64_t k = 0; k < width; k++) {
+        const bool is_rest = k >= reals, is_imaginary = k & (parts - 1);
+        double root = is_rest ? sqrt(rest) : root_at(pattern, column_at(row, k >> (parts - 1)));
+        double share = (is_rest ? rest : root * root) / pattern->weight;
+        values[k] = is_rest ? 0 : row->values[k];
+        w->roots[k] = root * scale;
+        w->averages[k] = is_imaginary ? 0 : share;
+        w->averages[width + k] = is_imaginary ? share : 0;
     }
-    return -1;
+    const dissim_intake dense = {
+        .array.width = width,
+        .geometry = {.averages = pattern->fills && width ? w->averages : NULL, .roots = w->roots},
+    };
+    const int64_t refused = normalize_as(w, dense, values, &i, 1, w->result);
+    void *to = unit_of(intake, i);
+    if (intake->gives_floats)
+        for (int64_t k = 0; k < reals; k++) ((float *)to)[k] = (float)w->result[k] + 0.0f;
+    else
+        memcpy(to, w->result, (size_t)reals * sizeof(double));
+    for (int part = 0; part < parts && pattern->fills; part++)
+        ((double *)pattern->fills)[i * parts + part] =
+            rest > 0 ? w->result[reals + part] / sqrt(rest) : 0;
+    return refused;
+}
+
+/* Returns a row that is refused, or -1. */
+INLINE int64_t take_row(workspace *w, int parts, bool is_wide, int64_t i) {
+    const dissim_sparse_intake *intake = w->intake;
+    const dissim_pattern *unit = &intake->unit;
+    const int64_t first = unit->starts[i];
+    const stored_row row = {
+        .values = (const real *)intake->vectors + first * parts,
+        .columns = (const char *)intake->given.columns + first * (is_wide ? 8 : 4),
+        .is_wide = is_wide,
+        .count = unit->starts[i + 1] - first,
+    };
+    const ordered_row to = {(char *)unit->columns + first * (unit->is_wide ? 8 : 4), unit->is_wide,
+                            w->values + w->waiting * FEW, w->order};
+    stored_row tidy = {.columns = to.columns, .is_wide = to.is_wide};
+    tidy.count = put_in_order(&row, parts, intake->features, &to, &tidy.values);
+    if ((intake->counts[i] = tidy.count) < 0) return i;
+    if (unit->fills || unit->roots) return transform(w, i, &tidy, to.values);
+    if (tidy.count * parts <= FEW) {
+        w->rows[w->waiting++] = i;
+        return w->waiting == BATCH ? scale_waiting(w) : -1;
+    }
+    const dissim_intake dense = {.array.width = tidy.count * parts,
+                                 .gives_floats = intake->gives_floats};
+    return normalize_as(w, dense, tidy.values, &i, 1, unit_of(intake, i));
+}
+
+/* Takes in rows [start, stop). Returns the first that is refused, or -1. */
+int64_t KERNEL(normalize_sparse)(const dissim_sparse_intake *intake, int64_t start, int64_t stop,
+                                 void *scratch) {
+    workspace w;
+    lay_out(&w, intake, scratch);
+    const bool is_wide = intake->given.is_wide;
+    int64_t refused = -1;
+    for (int64_t i = start; i < stop && refused < 0; i++)
+        refused = intake->parts == 2 ? take_row(&w, 2, is_wide, i)
+                  : is_wide          ? take_row(&w, 1, true, i)
+                                     : take_row(&w, 1, false, i);
+    const int64_t earlier = scale_waiting(&w);
+    return earlier < 0 ? refused : earlier;
 }

@@ -48,7 +48,7 @@ static int64_t lay_out(searcher *s, dissim_collector *c, const dissim_postings *
     s->ignores_sign = pairs->form != FORM_COS;
     const int64_t terms = longest_of(asking, s->parts) + 2;
     const int64_t lengths = longest_of(&pairs->a, s->parts) + longest_of(&pairs->b, s->parts);
-    s->slack = pair_slack(MERGE_CHUNK) + (double)lengths / 8 * DBL_EPSILON;
+    s->slack = pair_slack(MERGE_CHUNK) + (double)lengths / 4 * DBL_EPSILON;
     s->verify_cycles = 100 + 8 * (mean_length(&pairs->a) + mean_length(&pairs->b));
     for (s->mask = 255; s->mask < smaller(64 * terms, 32767);) s->mask = 2 * s->mask + 1;
 

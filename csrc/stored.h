@@ -5,6 +5,8 @@
 
 /* How many values of two rows the pair kernel lays side by side at a time. */
 #define MERGE_CHUNK 256
+/* The product of two plain rows is one sum, in order of columns, if the shorter has no more. */
+#define MOST_IN_ORDER 4096
 
 typedef struct {
     const real *values, *duals;
@@ -29,8 +31,8 @@ INLINE int64_t longest_of(const dissim_rows *rows, int parts) {
 
 /* How many values a sparse row stores on average; 0 for dense rows. */
 INLINE double mean_length(const dissim_rows *rows) {
-    return rows->pattern.starts ? (double)rows->pattern.starts[rows->count] / (double)rows->count
-                                : 0;
+    const int64_t *starts = rows->pattern.starts;
+    return starts && rows->count ? (double)(starts[rows->count] - starts[0]) / rows->count : 0;
 }
 
 INLINE stored_row stored_of(const dissim_rows *rows, int parts, int64_t i) {

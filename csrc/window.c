@@ -35,10 +35,7 @@ int64_t KERNEL(window_bytes)(const dissim_plan *plan, int64_t rows) {
 
 static void narrow(const dissim_plan *plan, dissim_rows *rows, dissim_survey *survey, int64_t first,
                    int64_t count) {
-    if (rows->duals) rows->duals = dual_of(rows, first);
-    rows->values = row_of(rows, first);
-    rows->traces = (const real *)rows->traces + first;
-    rows->count = count;
+    *rows = slice_of(*rows, parts_of(plan->pairs.measure), first, count);
     if (survey->norms) survey->norms = (real *)survey->norms + first;
     if (survey->signs)
         survey->signs = (real *)survey->signs + first * parts_of(plan->pairs.measure);

@@ -84,6 +84,8 @@ class Collection(abc.ABC):
             if small is not None:
                 return self._twin(small, self._fields_of(small))
             return self._plain_like(array, name, workers)._aligned(self.features, ("", name))
+        if is_sparse(array):
+            return self._plain_like(array, name, workers)
         values, labels, features = _features.rows_like(array, self.features, name)
         rows = self._plain_like(values, name, workers)
         fields = rows._fields | {"labels": as_labels(labels, len(rows))}
@@ -334,10 +336,6 @@ def join_fields(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
 def _join(arrays: list[Any]) -> Any:
     if any(array is None for array in arrays):
         return None
-    if is_sparse(arrays[0]):
-        from scipy.sparse import vstack
-
-        return vstack(arrays, format="csr")
     # NumPy would turn numeric labels into text beside text ones.
     is_mixed = len({array.dtype.kind for array in arrays}) > 1
     if is_mixed:  # and dates into integers, if it made the objects itself

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dissim import _features, _gate, _inner, _labelled, _parameters, _pool, _sparse, _stored
-from dissim._collection import Collection, join_fields
+from dissim._collection import Collection
+from dissim._csr import Csr
 from dissim._kernels.ingest import Geometry, small_rows
 from dissim._kernels.rows import Rows
 from dissim._types import Array
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 
 def _as_vectors(value: Any, name: str) -> Any:
     return value if _gate.is_sparse(value) else _gate.as_numbers(value, name, allow_complex=True)
+
+
+def _as_matrix(rows: Any) -> Any:
+    return rows.matrix() if type(rows) is Csr else rows
 
 
 def _unit_fields(source: Any, *arguments: Any, **settings: Any) -> dict[str, Any]:
@@ -131,16 +136,16 @@ class Directions(Collection):
 
         A CSR array if they are sparse; `_sparse` says what centred ones hold elsewhere.
         """
-        return self._fields["unit"]
+        return _as_matrix(self._fields["unit"])
 
     @property
     def _dual(self) -> Any:
         """`_unit` times the inner product's matrix, if it has one."""
-        return self._fields["dual"]
+        return _as_matrix(self._fields["dual"])
 
     def _prepare(self) -> None:
-        if _gate.is_sparse(self._unit):
-            self._describe(_sparse.checked_rows(self._fields, self._settings))
+        if type(self._fields["unit"]) is Csr:
+            self._describe(_sparse.rows_of(self._fields, self._settings))
         else:
             self._describe(kernel_rows(self._unit, self.undefined, self._dual))
 
@@ -219,7 +224,7 @@ class Directions(Collection):
     def _joined_fields(cls, parts: Sequence[Self]) -> dict[str, Any]:
         if not any(part._is_sparse for part in parts):
             return super()._joined_fields(parts)
-        return join_fields(
+        return _sparse.joined(
             [
                 each._fields if each._is_sparse else _sparse.from_dense(each._fields, each.center)
                 for each in parts
@@ -238,7 +243,7 @@ class Directions(Collection):
 
     def _reordered(self, order: Array) -> tuple[dict[str, Any], dict[str, Any]]:
         def moved(rows: Any) -> Any:
-            return rows[:, order].sorted_indices() if _gate.is_sparse(rows) else rows.take(order, 1)
+            return rows[:, order] if self._is_sparse else rows.take(order, 1)
 
         fields = {
             name: moved(self._fields[name])
@@ -259,9 +264,9 @@ class Directions(Collection):
         _stored.require(_stored.has_layout(self.undefined, (len(self),), "?"), "undefined rows")
         _inner.check_loaded(inner, self._shape[1])
         has_matrix = inner is not None and "matrix" in inner
-        _stored.require(has_matrix == (self._dual is not None), "duals")
+        _stored.require(has_matrix == (fields["dual"] is not None), "duals")
         _stored.require(self._dtype.kind == "c" or not _inner.is_complex(inner), "dtype")
-        for rows in (self._unit, self._dual)[: 1 + has_matrix]:
+        for rows in (fields["unit"], fields["dual"])[: 1 + has_matrix]:
             values = rows.data if self._is_sparse else rows
             # Only a matrix that is nearly singular makes a unit row's entries large.
             is_small = _stored.is_within(as_reals(values), 1e12 if has_matrix else 2)

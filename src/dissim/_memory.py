@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dissim import _gate, _labelled
+from dissim._csr import Csr
 from dissim._types import Array
 
 # Anything smaller fits on every machine, and often reuses memory that is mapped already.
@@ -101,7 +102,7 @@ def _parts_of(value: Any) -> Iterable[Any]:
         parts = value._fields.values()
     elif isinstance(value, list | tuple):
         parts = [row for row in value if not isinstance(row, list | tuple | float | int)]
-    elif _gate.is_sparse(value):
+    elif _gate.is_sparse(value) or type(value) is Csr:
         parts = [each for each in vars(value).values() if isinstance(each, np.ndarray)]
     elif _labelled.is_frame(value):
         table = _labelled.Table(value, "an input")

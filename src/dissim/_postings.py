@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from dissim import _pool
-from dissim._kernels.postings import Postings
+from dissim._kernels.postings import Postings, panel_cycles
 from dissim._kernels.rows import Rows
 from dissim._types import Array
 
@@ -35,6 +35,17 @@ def used_columns(columns: Array) -> Array:
 def is_better_listed(few: Rows, many: Rows) -> bool:
     """Whether to read the many sparse rows once past the few, and not to list them."""
     return few.count <= _MOST_TURNED and 8 * few.values.size < many.values.size
+
+
+def listing_cycles(rows: Rows) -> float:
+    """What building the postings of sparse rows takes."""
+    entries = rows.values.size
+    return 1e5 + 25 * entries + 20 * min(rows.shape[1], 3 * entries)
+
+
+def asking_cycles(asking: Rows, listed: Rows) -> float:
+    """The least that products through postings take, as with few columns in common."""
+    return 30 * asking.values.size + asking.count * (100 + listed.count * 0.5)
 
 
 def postings_of(
@@ -68,7 +79,9 @@ def postings_of(
     return postings
 
 
-def postings_for_matrix(a: Rows, b: Rows | None, workers: int | None) -> Postings | None:
+def postings_for_matrix(
+    a: Rows, b: Rows | None, workers: int | None, is_stored: bool = False
+) -> Postings | None:
     """What the matrix of a against b should be computed through, if anything.
 
     A dense side is the one to list, since its products then go a vector at a time; so is a side
@@ -76,6 +89,8 @@ def postings_for_matrix(a: Rows, b: Rows | None, workers: int | None) -> Posting
     """
     asking, indexed = a, a if b is None else b
     if a.columns is None and indexed.columns is None:
+        return None
+    if is_stored and panel_cycles(a, indexed) < listing_cycles(indexed) + asking_cycles(a, indexed):
         return None
     if a.columns is None or (indexed.columns is not None and is_better_listed(a, indexed)):
         asking, indexed = indexed, asking

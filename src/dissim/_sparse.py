@@ -1,41 +1,36 @@
 """Sparse vectors on their way into a collection, and their stored form.
 
-The fields of sparse `Directions` are CSR arrays whose columns ascend within each row. Centring
-would fill a row, so the columns that it does not store hold its entry of `fills`, times the
-column's root if there are weights. A `dual` stores the same columns as its `unit`.
+The fields of sparse `Directions` are `Csr`. Centring would fill a row, so the columns that it does
+not store hold its entry of `fills`, times the column's root if there are weights. A `dual` stores
+the same columns as its `unit`.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
 from dissim import _gate, _inner, _pool
-from dissim._kernels.ingest import normalize_sparse
+from dissim._collection import join_fields
+from dissim._csr import Csr
 from dissim._kernels.rows import Pattern, Rows
+from dissim._kernels.sparse import SparseIntake
 from dissim._types import Array
-from dissim._unit import as_reals, check_lengths, dtypes_for, kernel_rows, refuse_undefined
+from dissim._unit import check_lengths, dtypes_for, kernel_rows, refuse_undefined
 
-_ENTRIES_PER_WORKER, _MOST_ENTRIES_PER_TASK = 10_000, 1 << 21
+_ENTRIES_PER_WORKER, _MOST_ENTRIES_PER_TASK = 60_000, 1 << 21
+# A row costs as much to take in as this many of its entries.
+_ROW_ENTRIES = 24
 # A matrix `inner` spreads each value over its column's entries. It may have this many a column.
 _SMALL_SPREAD = 64
-
-
-def _index_dtype(*sizes: int) -> type[np.signedinteger[Any]]:
-    return np.int32 if max(sizes) < 2**31 else np.int64
 
 
 def _scipy() -> Any:
     import scipy.sparse
 
     return scipy.sparse
-
-
-def _csr(data: Array, columns: Array, starts: Array, features: int) -> Any:
-    dtype = _index_dtype(features, len(starts), len(data))
-    arrays = (data, columns.astype(dtype, copy=False), starts.astype(dtype, copy=False))
-    return _scipy().csr_array(arrays, (len(starts) - 1, features))
 
 
 def run_positions(firsts: Array, lengths: Array) -> tuple[Array, Array]:
@@ -46,6 +41,8 @@ def run_positions(firsts: Array, lengths: Array) -> tuple[Array, Array]:
 
 def as_csr(source: Any, dtype: np.dtype[Any]) -> Any:
     """Only COO adds up duplicates when it is converted, so it alone must be widened first."""
+    if source.format == "csr" and source.dtype.kind != "b":
+        return source
     if source.format == "csc":
         # SciPy converts without checking, and a stray index would crash it.
         Pattern(
@@ -76,47 +73,53 @@ def unit_rows(
     reading, stored = dtypes_for(source.dtype, precision, inner)
     matrix = _sparse_inner(inner, name, center)
     given = as_csr(source, reading)
-    with np.errstate(over="ignore"):
-        values = np.require(given.data, reading, ["C", "A"])
-    pattern = Pattern(given.indptr, given.indices, features, name, is_tidy=False)
-    raw = kernel_rows(values[: pattern.entries], np.zeros(count, bool), None, pattern)
-
-    data = np.empty(pattern.entries, stored if matrix is None else np.result_type(stored, float))
-    columns = np.empty(pattern.entries, _index_dtype(features))
+    vectors = given.data
+    if vectors.dtype != reading:
+        with np.errstate(over="ignore"):
+            vectors = vectors.astype(reading)
+    pattern = Pattern(
+        given.indptr, given.indices, features, name, is_tidy=False, checks_columns=False
+    )
+    if pattern.shape[0] != count or vectors.ndim != 1 or len(vectors) < pattern.entries:
+        raise ValueError(f"{name} is damaged: its arrays differ in length; build it again")
     fills = np.empty(count, np.result_type(stored, float)) if center else None
-    counts, has_none = np.empty(count, np.int64), np.empty(count, bool)
-    target = pattern.completed(fills, _inner.relative_roots(inner), columns)
+    dtype = stored if matrix is None else np.result_type(stored, float)
+    roots = _inner.relative_roots(inner)
+    intake = SparseIntake(pattern, vectors, dtype, fills, roots, undefined != "raise")
 
     def convert(rows: slice) -> None:
-        bad = normalize_sparse(
-            raw, target, as_reals(data), counts, has_none.view(np.uint8), rows.start, rows.stop
-        )
-        if undefined == "raise":
-            refuse_undefined(
-                has_none[rows.start : rows.stop if bad < 0 else bad], rows.start, name, center
-            )
+        bad = intake.take(rows.start, rows.stop)
         if bad >= 0:
-            row = given.data[given.indptr[bad] : given.indptr[bad + 1]]
-            _gate.refuse_nonfinite(np.broadcast_to(row, (bad + 1, len(row))), bad, name, reading)
+            _refuse(given, bad, intake.undefined[bad], name, center, reading)
 
-    threads = _pool.worker_count(workers, (pattern.entries + count) / _ENTRIES_PER_WORKER)
-    tasks = max(threads, pattern.entries // _MOST_ENTRIES_PER_TASK)
-    _pool.run(convert, _pool.spans(count, count // tasks + 1), threads)
+    work = pattern.entries + _ROW_ENTRIES * count
+    threads = _pool.worker_count(workers, work / _ENTRIES_PER_WORKER)
+    tasks = max(threads, work // _MOST_ENTRIES_PER_TASK)
+    if tasks == 1:
+        convert(slice(0, count))
+    else:
+        _pool.run(convert, _pool.spans(count, count // tasks + 1), threads)
 
-    starts = np.concatenate([[0], counts.cumsum()])
-    if starts[-1] < pattern.entries:
-        kept = run_positions(given.indptr[:-1], counts)[1]
-        data, columns = data[kept], columns[kept]
-    unit, dual = _csr(data, columns, starts, features), None
+    unit, dual = Csr(*intake.finish()), None
     if matrix is not None:
-        unit, dual = _side_by_side(unit, unit @ matrix.T)
+        rows = unit.matrix()
+        unit, dual = _side_by_side(rows, rows @ matrix.T)
         owners = _owners(unit)
         products = np.bincount(owners, (unit.data.conj() * dual.data).real, count)
-        lengths = check_lengths(np.where(has_none, 1, products), 0, name)[owners]
+        lengths = check_lengths(np.where(intake.undefined, 1, products), 0, name)[owners]
         unit, dual = (
-            with_values(each, (each.data / lengths).astype(stored)) for each in (unit, dual)
+            Csr((each.data / lengths).astype(stored), each.pattern) for each in (unit, dual)
         )
-    return {"unit": unit, "dual": dual, "fills": fills, "undefined": has_none}
+    return {"unit": unit, "dual": dual, "fills": fills, "undefined": intake.undefined}
+
+
+def _refuse(
+    given: Any, row: int, is_undefined: np.bool_, name: str, center: bool, reading: np.dtype[Any]
+) -> NoReturn:
+    Pattern(given.indptr, given.indices, given.shape[1], name, is_tidy=False)
+    refuse_undefined(np.array([is_undefined]), row, name, center)
+    values = given.data[given.indptr[row] : given.indptr[row + 1]]
+    _gate.refuse_nonfinite(np.broadcast_to(values, (row + 1, len(values))), row, name, reading)
 
 
 def _sparse_inner(inner: _inner.Inner | None, name: str, center: bool) -> Any:
@@ -138,39 +141,34 @@ def _sparse_inner(inner: _inner.Inner | None, name: str, center: bool) -> Any:
     return _scipy().csr_array(matrix)
 
 
-def _owners(matrix: Any) -> Array:
+def _owners(rows: Csr) -> Array:
     """The row of each stored value."""
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
 
 
-def _side_by_side(first: Any, second: Any) -> tuple[Any, Any]:
+def _side_by_side(first: Any, second: Any) -> tuple[Csr, Csr]:
     """Two matrices without duplicates, each padded with zeros to the cells that either stores."""
     numbered = [
         with_values(each, np.arange(1, each.nnz + 1) * unit)
         for each, unit in ((first, 1.0), (second, 1j))
     ]
-    both = numbered[0] + numbered[1]
-    both.sort_indices()
+    both = Csr.of(numbered[0] + numbered[1])
     one, other = (
-        with_values(both, np.insert(each.data, 0, 0)[places.astype(np.intp)])
+        Csr(np.insert(each.data, 0, 0)[places.astype(np.intp)], both.pattern)
         for each, places in ((first, both.data.real), (second, both.data.imag))
     )
     return one, other
 
 
 def with_values(matrix: Any, values: Array) -> Any:
-    return _csr(values, matrix.indices, matrix.indptr, matrix.shape[1])
+    return _scipy().csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
-def checked_rows(fields: dict[str, Any], settings: dict[str, Any]) -> Rows:
-    """The fields as the kernels read them, checked so that no kernel can stray outside them."""
+def rows_of(fields: dict[str, Any], settings: dict[str, Any]) -> Rows:
+    """The fields as the kernels read them."""
     unit, dual = fields["unit"], fields["dual"]
-    for matrix in (unit,) if dual is None else (unit, dual):
-        for array in (matrix.data, matrix.indices, matrix.indptr):
-            array.flags.writeable = False
-    pattern = Pattern(unit.indptr, unit.indices, unit.shape[1], "the collection", is_tidy=True)
     roots = _inner.relative_roots(settings["inner"]) if settings["center"] else None
-    pattern = pattern.completed(fields["fills"], roots)
+    pattern = unit.pattern.completed(fields["fills"], roots)
     return kernel_rows(unit.data, fields["undefined"], None if dual is None else dual.data, pattern)
 
 
@@ -180,12 +178,12 @@ def shifted(fields: dict[str, Any], inner: _inner.Inner | None) -> Any:
     values = unit.data.astype(np.result_type(unit.dtype, float))
     if fills is not None:
         values -= fills[_owners(unit)] * (1 if roots is None else roots[unit.indices])
-    return with_values(unit, values)
+    return with_values(unit.matrix(), values)
 
 
 def as_dtype(fields: dict[str, Any], dtype: np.dtype[Any]) -> dict[str, Any]:
-    wider = {
-        name: with_values(fields[name], fields[name].data.astype(dtype, copy=False))
+    wider: dict[str, Any] = {
+        name: Csr(fields[name].data.astype(dtype, copy=False), fields[name].pattern)
         for name in ("unit", "dual")
         if fields[name] is not None
     }
@@ -196,15 +194,26 @@ def as_dtype(fields: dict[str, Any], dtype: np.dtype[Any]) -> dict[str, Any]:
 
 def from_dense(fields: dict[str, Any], center: bool) -> dict[str, Any]:
     """The fields of a dense collection in sparse form, with the same values."""
-    unit, dual = _scipy().csr_array(fields["unit"]), fields["dual"]
-    if dual is not None:
-        unit, dual = _side_by_side(unit, _scipy().csr_array(dual))
+    rows, dual = _scipy().csr_array(fields["unit"]), fields["dual"]
+    if dual is None:
+        unit = Csr.of(rows)
+    else:
+        unit, dual = _side_by_side(rows, _scipy().csr_array(dual))
     fills = np.zeros(unit.shape[0], np.result_type(unit.dtype, float)) if center else None
     return fields | {"unit": unit, "dual": dual, "fills": fills}
 
 
+def joined(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    stacked = {
+        name: Csr.stacked([part[name] for part in parts])
+        for name in ("unit", "dual")
+        if parts[0][name] is not None
+    }
+    return join_fields([part | dict.fromkeys(stacked) for part in parts]) | stacked
+
+
 def to_arrays(fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields without SciPy's classes, whose pickles can change between its versions."""
+    """The fields as plain arrays, for a pickle."""
     unit, dual = fields["unit"], fields["dual"]
     pattern = {"columns": unit.indices, "starts": unit.indptr, "features": unit.shape[1]}
     return fields | pattern | {"unit": unit.data, "dual": None if dual is None else dual.data}
@@ -213,8 +222,7 @@ def to_arrays(fields: dict[str, Any]) -> dict[str, Any]:
 def from_arrays(stored: dict[str, Any]) -> dict[str, Any]:
     fields = dict(stored)
     columns, starts, features = map(fields.pop, ("columns", "starts", "features"))
-    Pattern(starts, columns, features, "the stored collection", is_tidy=True)
-    for name in ("unit", "dual"):
-        if fields[name] is not None:
-            fields[name] = _csr(fields[name], columns, starts, features)
+    unit = fields["unit"] = Csr.checked(fields["unit"], columns, starts, features)
+    if fields["dual"] is not None:
+        fields["dual"] = Csr(fields["dual"], unit.pattern)
     return fields

@@ -24,6 +24,16 @@ cdef extern from "dissim.h" nogil:
         const double *fills
         const double *roots
 
+    ctypedef struct dissim_sparse_intake:
+        int64_t features
+        int parts
+        dissim_pattern given, unit
+        const void *vectors
+        void *values
+        c_bool gives_floats, allows_undefined
+        int64_t *counts
+        c_bool *undefined
+
     enum: DISSIM_TIERS, DISSIM_TURNED_BATCH
 
     ctypedef struct dissim_column:
@@ -91,7 +101,7 @@ cdef extern from "dissim.h" nogil:
         void *centre
         dissim_survey a, b
         const dissim_postings *postings
-        c_bool indexes_a, is_stored, streams_a
+        c_bool indexes_a, has_panels, is_stored, streams_a
         double slowdown
         const dissim_intake *stream
         void *spare
@@ -205,6 +215,7 @@ cdef extern from "dissim.h" nogil:
         int64_t window_bytes(const dissim_plan *, int64_t) nogil
         c_bool fill_streamed(const dissim_plan *, const dissim_sink *, dissim_block, void *) nogil
         c_bool pair_streamed(const dissim_plan *, int64_t, int64_t, void *, void *) nogil
+        double panel_cycles(const dissim_pairs *) nogil
         int64_t probe_bytes(dissim_collector *, const dissim_postings *, c_bool) nogil
         int64_t probe(
             dissim_collector *, const dissim_postings *, int64_t, int64_t, double, void *
@@ -212,11 +223,8 @@ cdef extern from "dissim.h" nogil:
         void probe_turned(dissim_collector *, const dissim_postings *, dissim_block, void *) nogil
         int64_t first_broken_row(dissim_pattern *, int64_t, int64_t, int64_t, c_bool) nogil
         void weigh(dissim_pattern *, int64_t) nogil
-        int64_t sparse_ingest_bytes(int64_t) nogil
-        int64_t normalize_sparse(
-            const dissim_rows *, int, const dissim_rows *, c_bool, int64_t, int64_t, int64_t *,
-            c_bool *, void *
-        ) nogil
+        int64_t sparse_ingest_bytes(const dissim_sparse_intake *) nogil
+        int64_t normalize_sparse(const dissim_sparse_intake *, int64_t, int64_t, void *) nogil
         void count_postings(
             const dissim_postings *, const dissim_rows *, int, int64_t, int64_t, int32_t *
         ) nogil

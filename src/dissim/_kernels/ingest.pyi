@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from dissim._kernels.rows import Pattern, Rows
+from dissim._kernels.rows import Rows
 from dissim._types import Array
 
 class Geometry:
@@ -29,12 +29,3 @@ def streamed_rows(
     is_paired: bool,
     refuse: Callable[[], object],
 ) -> Rows | None: ...
-def normalize_sparse(
-    source: Rows,
-    target: Pattern,
-    values: Array,
-    counts: Array,
-    undefined: Array,
-    start: int,
-    stop: int,
-) -> int: ...

@@ -9,22 +9,16 @@ from dissim._kernels.core cimport (
     MEASURE_EXPECTED,
     MEASURE_REAL,
     UNIT_PADDING,
-    c_bool,
     dissim_array,
     dissim_geometry,
     dissim_intake,
     dissim_kernels,
-    dissim_rows,
     dissim_spread,
 )
 from dissim._kernels.dispatch cimport kernels_for
-from dissim._kernels.rows cimport Buffer, Pattern, Rows, Scratch, readable, scratch_of
+from dissim._kernels.rows cimport Buffer, Rows, Scratch, readable, scratch_of
 
 import numpy as np
-
-ctypedef fused stored:
-    float
-    double
 
 cdef object ndarray = np.ndarray, memmap = np.memmap, empty = np.empty, zeros = np.zeros
 cdef object FLOAT32 = np.dtype("f4"), FLOAT64 = np.dtype("f8")
@@ -201,32 +195,3 @@ def streamed_rows(matrix, Geometry geometry, Rows other not None, bint is_paired
     rows.values = NO_FLOATS if source.itemsize == 4 else NO_DOUBLES
     rows.stream, rows.intake, rows.refuse = &source.intake, source, refuse
     return rows
-
-
-def normalize_sparse(
-    Rows source not None,
-    Pattern target not None,
-    stored[::1] values,
-    int64_t[::1] counts,
-    unsigned char[::1] undefined,
-    int64_t start,
-    int64_t stop,
-):
-    """Write the rows at unit length into the values and the target's columns and fills.
-
-    Each row starts where it does in the source, and `counts` gets its new length. Returns the
-    first row that is not finite, or -1.
-    """
-    cdef const dissim_kernels *kernels = kernels_for(source.itemsize)
-    cdef unsigned char[::1] scratch = np.empty(
-        kernels.sparse_ingest_bytes(source.rows.pattern.longest), np.uint8
-    )
-    cdef dissim_rows unit = source.rows
-    cdef int64_t found
-    unit.values, unit.pattern = &values[0], target.pattern
-    with nogil:
-        found = kernels.normalize_sparse(
-            &source.rows, 2 if source.measure == MEASURE_COMPLEX else 1, &unit,
-            sizeof(stored) == 4, start, stop, &counts[0], <c_bool *>&undefined[0], &scratch[0]
-        )
-    return found

@@ -4,6 +4,8 @@ from dissim._types import Array
 
 TURNED_BATCH: int
 
+def panel_cycles(a: Rows, b: Rows) -> float: ...
+
 class Postings:
     def __init__(self, source: Rows, names: Array | None) -> None: ...
     @property

@@ -9,14 +9,21 @@ from dissim._kernels.core cimport (
     MEASURE_COMPLEX,
     dissim_block,
     dissim_column,
+    dissim_pairs,
 )
 from dissim._kernels.dispatch cimport kernels_for
-from dissim._kernels.rows cimport Buffer, memory_of, readable
+from dissim._kernels.rows cimport Buffer, memory_of, pairs_of, readable
 
 import numpy as np
 
 TURNED_BATCH = DISSIM_TURNED_BATCH
 COLUMN = np.dtype([("start", np.int64), ("count", np.int32), ("level", np.int32)])
+
+
+def panel_cycles(Rows a not None, Rows b not None):
+    """About what all the pairs take without postings, through panels; infinite if they cannot."""
+    cdef dissim_pairs pairs = pairs_of(a, b, "cos")
+    return kernels_for(a.itemsize).panel_cycles(&pairs)
 
 
 cdef class Postings:

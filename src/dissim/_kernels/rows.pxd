@@ -21,7 +21,11 @@ cdef class Pattern:
     cdef dissim_pattern pattern
     cdef int64_t count, features
     cdef readonly int64_t entries
-    cdef object starts, columns, fills, roots
+    cdef readonly object starts, columns
+    cdef object fills, roots
+
+    cdef _set_columns(self, columns, bint is_wide)
+    cpdef Pattern completed(self, fills, roots, columns=*)
 
 
 cdef class Rows:
@@ -40,5 +44,6 @@ cdef class Rows:
 cdef Buffer readable(array)
 cdef Buffer writable(array)
 cdef void *memory_of(array) except? NULL
+cdef as_native(array, dtype)
 cdef Scratch scratch_of(size_t size)
 cdef dissim_pairs pairs_of(Rows a, Rows b, str form) except *

@@ -2,13 +2,24 @@ from dissim._types import Array
 
 class Pattern:
     def __init__(
-        self, starts: Array, columns: Array, features: int, name: str, *, is_tidy: bool
+        self,
+        starts: Array,
+        columns: Array,
+        features: int,
+        name: str,
+        *,
+        is_tidy: bool,
+        checks_columns: bool = True,
     ) -> None: ...
     @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def starts(self) -> Array: ...
+    @property
+    def columns(self) -> Array: ...
+    @property
     def entries(self) -> int: ...
-    def completed(
-        self, fills: Array | None, roots: Array | None, columns: Array | None = None
-    ) -> Pattern: ...
+    def completed(self, fills: Array | None, roots: Array | None) -> Pattern: ...
 
 class Rows:
     def __init__(

@@ -29,6 +29,7 @@ from dissim._errors import row_error
 # Merging a stored value costs as much as reading this many dense ones.
 cdef int MERGE_WORK = 16
 
+cdef object INT32 = np.dtype("i4"), INT64 = np.dtype("i8")
 cdef dict MEASURES = {
     "expected": MEASURE_EXPECTED, "real": MEASURE_REAL, "complex": MEASURE_COMPLEX
 }
@@ -85,37 +86,57 @@ cdef void *memory_of(array) except? NULL:
     return buffer.view.buf
 
 
-cdef class Pattern:
-    """The offsets and columns of sparse rows, checked. Tidy ones ascend within each row."""
+cdef as_native(array, dtype):
+    """The array in this dtype, contiguous and aligned; itself if it is all that."""
+    flags = array.flags
+    if array.dtype is dtype and flags.c_contiguous and flags.aligned:
+        return array
+    return np.require(array, dtype, ["C", "A"])
 
-    def __init__(self, starts, columns, int64_t features, str name, *, bint is_tidy):
-        if not all(each.ndim == 1 and each.dtype.kind in "iu" for each in (starts, columns)):
-            raise ValueError(f"{name} is damaged: its sparse indices are not lists of integers")
-        self.starts = np.require(starts, np.int64, ["C", "A"])
+
+cdef class Pattern:
+    """The offsets and columns of sparse rows, checked. Tidy ones ascend within each row.
+
+    Without `checks_columns`, only a kernel that checks them itself may read the columns.
+    """
+
+    def __init__(
+        self, starts, columns, int64_t features, str name, *, bint is_tidy, bint checks_columns=True
+    ):
+        for each in starts, columns:
+            if each.ndim != 1 or each.dtype.kind not in "iu":
+                raise ValueError(f"{name} is damaged: its sparse indices are not lists of integers")
+        self.starts = starts.astype(INT64)
         self.count, self.features = len(starts) - 1, features
         self.pattern.starts = <const int64_t *>memory_of(self.starts)
-        self._set_columns(columns, columns.dtype != np.int32)
+        self._set_columns(columns, columns.dtype != INT32)
         cdef int64_t broken = 0, room = len(columns)
-        cdef dissim_pattern *pattern = &self.pattern
+        cdef dissim_pattern pattern = self.pattern
+        if not checks_columns:
+            pattern.columns = NULL
         if self.count >= 0 and 0 <= features < 2**62 and pattern.starts[0] == 0:
             with nogil:
                 broken = kernels_for(8).first_broken_row(
-                    pattern, self.count, room, features, is_tidy
+                    &pattern, self.count, room, features, is_tidy
                 )
         if broken >= 0:
             raise row_error(
                 f"{name} is damaged: the sparse indices of", broken,
                 " are out of order or out of range; build it again"
             )
-        self.entries = pattern.starts[self.count]
+        self.entries, self.pattern.longest = pattern.starts[self.count], pattern.longest
         if is_tidy:  # so that any two collections of one width agree
             self._set_columns(self.columns, features >= 2**31)
 
-    def _set_columns(self, columns, bint is_wide):
-        self.columns = np.require(columns, np.int64 if is_wide else np.int32, ["C", "A"])
+    @property
+    def shape(self):
+        return self.count, self.features
+
+    cdef _set_columns(self, columns, bint is_wide):
+        self.columns = as_native(columns, INT64 if is_wide else INT32)
         self.pattern.columns, self.pattern.is_wide = memory_of(self.columns), is_wide
 
-    def completed(self, fills, roots, columns=None):
+    cpdef Pattern completed(self, fills, roots, columns=None):
         """The same rows with fills and roots, each perhaps None, and perhaps in other columns."""
         cdef Pattern twin = Pattern.__new__(Pattern)
         twin.pattern, twin.starts, twin.columns = self.pattern, self.starts, self.columns

@@ -25,6 +25,7 @@ cdef class Plan:
     cdef Postings postings
     cdef readonly int64_t width  # of dense float32 rows that would cost as much
 
+    cdef void _consider_panels(self) noexcept
     cdef int _choose(self, bint is_pairwise) except -1
     cdef dissim_survey _survey_of(self, Rows rows, int64_t first)
     cdef int survey_all(self) except -1

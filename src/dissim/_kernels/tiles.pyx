@@ -25,6 +25,8 @@ import numpy as np
 cdef object empty = np.empty
 cdef dict DTYPES = {4: np.dtype("f4"), 8: np.dtype("f8")}
 cdef dict LAYOUTS = {"matrix": SINK_MATRIX, "mirrored": SINK_MIRRORED, "condensed": SINK_CONDENSED}
+# Work is in a tile's multiply-adds, of which the pair kernel takes this many for one of its own.
+cdef double WORK_PER_CYCLE = 24, PAIRWISE_WORK = 8
 
 
 cdef class Reduction:
@@ -62,7 +64,15 @@ cdef class Plan:
             self.plan.postings = &postings.index
             self.plan.indexes_a = b is not None and postings.source is not b
             self.width = postings.pair_work(b if self.plan.indexes_a else a)
+        elif a.pattern is not None and is_stored and not is_pairwise:
+            self._consider_panels()
         self._choose(is_pairwise)
+
+    cdef void _consider_panels(self) noexcept:
+        cdef double pairs = <double>self.plan.pairs.a.count * self.plan.pairs.b.count
+        cdef double work = WORK_PER_CYCLE * self.kernels.panel_cycles(&self.plan.pairs)
+        if work < pairs * PAIRWISE_WORK * self.width:
+            self.plan.has_panels, self.width = True, <int64_t>(work / pairs)
 
     cdef int _choose(self, bint is_pairwise) except -1:
         cdef dissim_plan *plan = &self.plan
@@ -97,6 +107,8 @@ cdef class Plan:
 
     @property
     def method(self):
+        if self.plan.has_panels:
+            return "panels"
         return ("product", "centred", "difference", "pairwise", "postings")[<int>self.plan.method]
 
     @property

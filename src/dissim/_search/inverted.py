@@ -1,4 +1,5 @@
-"""The route for a sparse side: meet only the rows that share enough of a query's rare columns."""
+"""The routes for a sparse side. With postings of the base, a query meets only the rows that share
+enough of its rare columns. A search that would not repay them takes every product instead."""
 
 from __future__ import annotations
 
@@ -7,14 +8,22 @@ from collections.abc import Iterator
 from dissim import _pool
 from dissim._collection import Collection
 from dissim._kernels.collect import Collector
-from dissim._kernels.postings import TURNED_BATCH, Postings
-from dissim._postings import is_better_listed, postings_of
-from dissim._search.job import CYCLES_PER_WORKER, MOST_STEP_CYCLES, Job, verify_cycles
+from dissim._kernels.postings import TURNED_BATCH, Postings, panel_cycles
+from dissim._kernels.rows import Rows
+from dissim._kernels.tiles import Plan
+from dissim._postings import asking_cycles, is_better_listed, listing_cycles, postings_of
+from dissim._search.job import CYCLES_PER_WORKER, MOST_STEP_CYCLES, BlockSearch, Job, verify_cycles
 
 _LARGEST_BATCH = 2048
 _TASKS_PER_WORKER = 16
 # Fewer dense queries than this leave most of a vector empty.
 _FEWEST_TURNED = 3
+_PANEL_ROWS = 32
+
+
+def panel_sifting_cycles(queries: Rows, base: Rows) -> float:
+    """What a search through panels takes; infinite if these rows cannot be panels."""
+    return panel_cycles(queries, base) + queries.count * (100 + base.count)
 
 
 class Inverted:
@@ -29,16 +38,30 @@ class Inverted:
             self._postings = postings_of(self._base._rows, workers, True, lookups)
         return self._postings
 
-    def is_read_once_by(self, queries: Collection) -> bool:
+    def repays_listing(self, queries: Collection, k: int) -> bool:
+        return not (self._prefers_panels(queries._rows, k) or self._is_read_once_by(queries))
+
+    def _is_read_once_by(self, queries: Collection) -> bool:
         return queries._is_sparse and is_better_listed(queries._rows, self._base._rows)
+
+    def _prefers_panels(self, queries: Rows, k: int) -> bool:
+        base = self._base._rows
+        probing = asking_cycles(queries, base) + queries.count * (
+            300 + 1.5 * k * verify_cycles(queries.work) * 3
+        )
+        if self._postings is None:
+            probing += listing_cycles(base)
+        return panel_sifting_cycles(queries, base) < probing
 
     def job(self, queries: Collection, collector: Collector, workers: int | None) -> Job:
         rows, cols = collector.shape
+        if self._prefers_panels(queries._rows, collector.k * (collector.goal == "nearest")):
+            return self._panel_job(collector, workers)
         if not queries._is_sparse and rows >= _FEWEST_TURNED:
             listed = postings_of(queries._rows, workers)
             if listed.run_share > 0.5:
                 return self._turned_job(listed, collector, workers)
-        if self._postings is None and self.is_read_once_by(queries):
+        if self._postings is None and self._is_read_once_by(queries):
             lookups = self._base._values.size
             return self._turned_job(
                 postings_of(queries._rows, workers, lookups=lookups), collector, workers
@@ -56,21 +79,34 @@ class Inverted:
         tasks = 1 if count == 1 else _TASKS_PER_WORKER * count
         return Job(_pool.spans(rows, min(_LARGEST_BATCH, max(8, -(-rows // tasks)))), work, count)
 
+    def _panel_job(self, collector: Collector, workers: int | None) -> Job:
+        a, b, rows = collector.a, self._base._rows, collector.shape[0]
+        plan = Plan(a, collector.b, collector.form, is_stored=True)
+        count = _pool.worker_count(workers, panel_sifting_cycles(a, b) / CYCLES_PER_WORKER)
+        batches = count * (1 + (collector.both_ways and count > 1))
+        height = -(-rows // (_PANEL_ROWS * batches)) * _PANEL_ROWS
+        return self._blocks(
+            lambda fork, *block: fork.sift(plan, *block), collector, min(height, 1 << 15), count
+        )
+
     def _turned_job(self, queries: Postings, collector: Collector, workers: int | None) -> Job:
         rows, cols = collector.shape
         row_cycles = verify_cycles(self._base._rows.work)
         count = _pool.worker_count(workers, (rows / 32 + 1) * cols * row_cycles / CYCLES_PER_WORKER)
         height = min(TURNED_BATCH, -(-rows // (16 * count)) * 16)
+        return self._blocks(queries.probe_turned, collector, height, count)
+
+    def _blocks(self, search: BlockSearch, collector: Collector, height: int, count: int) -> Job:
+        """Batches of queries; if those are fewer than the workers, against parts of the base."""
+        rows, cols = collector.shape
         batches = _pool.spans(rows, height)
         parts = _pool.spans(cols, -(-cols // (count if len(batches) < count else 1)))
-        step = int(MOST_STEP_CYCLES / row_cycles / height) + 1
+        step = int(MOST_STEP_CYCLES / verify_cycles(self._base._rows.work) / min(height, rows)) + 1
 
         def work(task: tuple[slice, slice], fork: Collector) -> Iterator[None]:
             batch, part = task
             for left in range(part.start, part.stop, step):
-                queries.probe_turned(
-                    fork, batch.start, batch.stop, left, min(left + step, part.stop)
-                )
+                search(fork, batch.start, batch.stop, left, min(left + step, part.stop))
                 yield
 
         return Job(
