@@ -84,7 +84,9 @@ NOINLINE void sum_line_by_line(patch *p) {
     int other = OBJECTS + FEATURES - p->axis;
     int64_t count = box.sizes[p->axis], spacing = box.strides[p->axis], lines = box.sizes[other];
     if (p->is_joined) count *= lines, lines = 1;
-    int64_t next = lines > 1 ? box.strides[other] : count * spacing;
+    /* A line of a few rows is over too soon to fetch the next, so it fetches its own sequel. */
+    bool is_brief = p->axis == OBJECTS && box.sizes[ROWS] <= ROWS_TOGETHER / 2;
+    int64_t next = lines > 1 && !is_brief ? box.strides[other] : count * spacing;
     for (int64_t j = 0; j < lines; j++) {
         run all = {.x = p->x + j * box.strides[other], .rows = box.sizes[ROWS]};
         all.stride = box.strides[ROWS];

@@ -84,8 +84,18 @@ INLINE void fill_rows(const dissim_intervals job, int64_t top, int64_t bottom, i
                 fill_step(&job, i, j, parts, is_estimate);
 }
 
+INLINE void fill_diagonal(const dissim_intervals *job, sample *matrix, int64_t top,
+                          int64_t bottom) {
+    int step = job->form == FORM_COS ? job->parts : 1;
+    for (int64_t i = top; i < bottom; i++)
+        for (int part = 0; part < step; part++)
+            matrix[(i * job->columns + i) * step + part] = !part && is_similarity(job->form);
+}
+
 void KERNEL(fill_intervals)(const dissim_intervals *job, int64_t top, int64_t bottom) {
     if (job->parts == 2) fill_rows(*job, top, bottom, 2, !job->high);
     else if (job->high) fill_rows(*job, top, bottom, 1, false);
     else fill_rows(*job, top, bottom, 1, true);
+    if (job->is_self) fill_diagonal(job, job->low, top, bottom);
+    if (job->is_self && job->high) fill_diagonal(job, job->high, top, bottom);
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "intervals.h"
+#include "bounds.h"
 
 /* One object's record, all doubles: this head, then a pivot and a sum of `width` each. Zeros are
  * an empty record. Weights are in multiples of `unit`, so their own size cannot overflow a sum.

@@ -7,13 +7,13 @@
 #include "groups.h"
 
 #define WEIGHT_RANGE 0x1p-32
-#define LOOKAHEAD 8 /* rows from a prefetch to its use */
+#define LOOKAHEAD 12 /* rows from a prefetch to its use */
 
 typedef dissim_sparse_samples table;
 
 /* Rows that go into one record. */
 typedef struct {
-    const int64_t *rows;
+    const int64_t *rows, *end; /* other cohorts' rows follow them, up to `end` */
     int64_t count, heaviest;
     double unit;
 } cohort;
@@ -37,8 +37,9 @@ INLINE bool has_nan(const table *t, int64_t row) {
 
 /* A group's rows lie anywhere, and where their entries lie must itself be fetched first. */
 INLINE void prefetch_rows(const table *t, cohort c, int64_t i) {
-    if (i + 2 * LOOKAHEAD >= c.count) return;
+    if (i + 2 * LOOKAHEAD >= c.end - c.rows) return;
     prefetch(t->starts + c.rows[i + 2 * LOOKAHEAD]);
+    if (t->weights) prefetch(t->weights + c.rows[i + 2 * LOOKAHEAD]);
     int64_t entry = t->starts[c.rows[i + LOOKAHEAD]];
     prefetch((const sample *)t->values + (entry - t->starts[0]));
     prefetch((const char *)t->columns + entry * (t->is_wide ? 8 : 4));
@@ -117,9 +118,9 @@ INLINE void add_cohort(const dissim_summary *how, const table *t, cohort c, reco
 
 /* Adds one group's rows, and may reorder them. */
 NOINLINE void add_weighted(const dissim_summary *how, const table *t, int64_t *rows, int64_t count,
-                           record *r, double *stored) {
+                           const int64_t *end, record *r, double *stored) {
     while (count) {
-        cohort c = {.rows = rows};
+        cohort c = {.rows = rows, .end = end};
         double most = 0;
         for (int64_t i = 0; i < count; i++) {
             double weight = weight_of(t, rows[i]);
@@ -164,12 +165,13 @@ bool KERNEL(add_sparse_groups)(const dissim_summary *how, const table *samples,
         int64_t slot = slot_at(groups, row, groups->is_narrow);
         if (is_wanted(how, &t, groups, row, slot)) order[ends[slot]++] = row;
     }
+    const int64_t *end = order + ends[groups->records];
     for (int64_t slot = 0, start = 0; slot < groups->records; start = ends[slot++]) {
         int64_t *rows = order + start, count = ends[slot] - start;
         if (!count) continue; /* the record may be another worker's */
         record *r = record_at(records, slot, how->width);
-        if (t.weights || how->factors) add_weighted(how, &t, rows, count, r, stored);
-        else add_cohort(how, &t, (cohort){rows, count, rows[0], 1}, r, stored, true);
+        if (t.weights || how->factors) add_weighted(how, &t, rows, count, end, r, stored);
+        else add_cohort(how, &t, (cohort){rows, end, count, rows[0], 1}, r, stored, true);
     }
     return true;
 }

@@ -79,6 +79,26 @@ def test_properties_2_6_and_2_7_are_one_sharp_bound(triple):
     assert_allclose(bounds.cos_upper_bound(cos_v, cos_w), upper, atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "view",
+    [np.asarray, np.transpose, lambda a: a[::-1, :, ::2].swapaxes(0, 1), lambda a: a[:0], np.max],
+)
+def test_formulas_take_any_layout_and_leave_it_alone(isa, view):
+    a = view(np.random.default_rng(0).random((3, 4, 7)))
+    before, angle, other = np.copy(a), np.arccos(a), np.arccos(0.6)
+    for found, expected in [
+        (bounds.sine_threshold(a), np.sin(angle)),
+        (bounds.triangle_factor(a), 1 / np.cos(angle / 2)),
+        (bounds.triangle_factor(a, between=False), 1 / np.sin(angle / 2)),
+        (bounds.cos_upper_bound(a, 0.6), np.cos(angle - other)),
+        (bounds.cos_lower_bound(0.6, a, sine_v=0.8), np.cos(angle + other)),
+        (bounds.cos_upper_bound_by_chord(0.6, a), np.cos(angle - other)),
+    ]:
+        assert type(found) is type(expected)
+        assert_allclose(found, expected, rtol=1e-12, atol=ROUNDING, strict=True)
+    assert_array_equal(a, before)
+
+
 def test_table_1():
     exact = [2**0.25, sqrt((1 + sqrt(2)) / 2), sqrt(1 + (2 - sqrt(3)) * (sqrt(3) - sqrt(2)))]
     assert_allclose(bounds.loose_triangle_factor(COSINES), exact, rtol=ROUNDING)
@@ -124,11 +144,13 @@ def test_triangle_error_adds_up(triple):
     assert_allclose(error.in_plane, (error.factor - 1) * dissim.paired(w, x), atol=1e-12)
 
 
-def test_triangle_error_against_least_squares():
+@pytest.mark.parametrize("imaginary", [0, 1j])
+@pytest.mark.parametrize(("d", "has_matrix"), [(6, True), (19, True), (3, False), (1100, False)])
+def test_triangle_error_against_least_squares(isa, d, has_matrix, imaginary):
     rng = np.random.default_rng(1)
-    w, y, x = rng.normal(size=(3, 6)) + 1j * rng.normal(size=(3, 6))
-    root = rng.normal(size=(6, 6))
-    inner = root.T @ root
+    w, y, x = rng.normal(size=(3, d)) + imaginary * rng.normal(size=(3, d))
+    root = np.eye(d) + has_matrix * (rng.normal(size=(d, d)) + imaginary * rng.normal(size=(d, d)))
+    inner = root.conj().T @ root if has_matrix else None
     flat = np.c_[w, x] @ np.linalg.lstsq(root @ np.c_[w, x], root @ y)[0]
 
     def detour(via):
@@ -150,6 +172,15 @@ def test_triangle_error_against_least_squares():
 )
 def test_degenerate_triangles(y, x, expected):
     assert_allclose(np.ravel(bounds.triangle_error([1, 0, 0], y, x)), expected, atol=1e-20)
+
+
+def test_triangles_of_mixed_dtypes_and_in_any_number():
+    w, y, x = np.random.default_rng(3).integers(1, 9, (3, 120_000, 3))
+    mixed = bounds.triangle_error(w.astype(np.float32), y * 1j, np.asfortranarray(x, float))
+    W, Y, X = map(Directions, (w, y, x))
+    expected = dissim.paired(W, Y) + dissim.paired(Y, X) - dissim.paired(W, X)
+    assert_allclose(mixed.total, expected, atol=1e-12)
+    assert np.shape(bounds.triangle_error(w[:0], y[0], x[:0])) == (5, 0)
 
 
 def test_parallel_vectors_span_no_plane_through_rounding():

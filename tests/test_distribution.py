@@ -173,6 +173,25 @@ def test_discrete_objects_are_exact():
     assert law.var == pytest.approx(154 / 16 - (34 / 16) ** 2)
 
 
+@pytest.mark.parametrize("d", [2, 300])
+@pytest.mark.parametrize("weights", [None, np.arange(1, 31)])
+def test_equal_distances_are_one_atom(d, weights):
+    x, y = 10**6 + np.random.default_rng(0).integers(3, size=(2, 30, d))
+    squares = ((x[:, None] - y) ** 2).sum(axis=2).repeat(1 if weights is None else weights, axis=0)
+    values, counts = np.unique(squares, return_counts=True)
+    law = squared_distance(Discrete(x, weights), Discrete(y))
+    assert_array_equal(law.values, values)
+    assert_allclose(law.probabilities, counts / squares.size)
+    assert_allclose(law.sf(values), 1 - counts.cumsum() / squares.size, atol=1e-14)
+    assert_array_equal(law.ppf(LEVELS), np.quantile(squares, LEVELS, method="inverted_cdf"))
+
+
+@pytest.mark.parametrize("count", [100, 300, 600, 2000])
+def test_any_number_of_points_at_once(count):
+    x = np.linspace(0.01, 400, count)
+    assert_allclose(from_origin(Gaussian([3, 4], 1)).sf(x), stats.ncx2(2, 25).sf(x), rtol=1e-9)
+
+
 def test_quantiles_of_equal_atoms_do_not_slip():
     law = from_origin(Discrete(np.arange(1000)))
     assert_array_equal(law.ppf(np.arange(1, 1001) / 1000), np.arange(1000) ** 2)

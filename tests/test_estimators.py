@@ -21,6 +21,7 @@ from dissim.estimators import (
     KNeighborsTransformer,
     NearestNeighbors,
 )
+from dissim.estimators._cluster import _stable_order
 
 CLASSES = [KMeans, AgglomerativeClustering, DBSCAN, NearestNeighbors, KNeighborsTransformer]
 X, GROUPS = make_blobs(240, 4, centers=3, random_state=0)
@@ -102,6 +103,12 @@ def test_pipelines_and_grid_searches_on_a_collection():
     assert not pipeline[0].fit_transform(U).diagonal().any()
     search = GridSearchCV(KMeans(random_state=0), {"n_clusters": [1, 3]}, cv=2).fit(U)
     assert same_partition(search.predict(X), GROUPS)
+
+
+@pytest.mark.parametrize("distinct", [3, 10**9])
+def test_the_seeding_order_is_stable(distinct):
+    values = np.random.default_rng(0).integers(distinct, size=1000).astype(np.float32)
+    assert _stable_order(values).tolist() == sorted(range(1000), key=values.__getitem__)
 
 
 def test_tied_heights_still_give_the_clusters_asked_for():

@@ -174,6 +174,7 @@ def test_many_of_one_family_are_as_each_alone(make):
     objects = [make(x) for x in (3, 4.5, 7, 8, 9.5, 11)] + [stats.expon()]
     alone = Uncertain.concat([Uncertain.from_objects([each]) for each in objects])
     together = Uncertain.from_objects(objects)
+    assert objects[0].mean() == make(3).mean()
     np.testing.assert_allclose(together.mean, alone.mean, rtol=1e-14)
     np.testing.assert_allclose(together.trace, alone.trace, rtol=1e-14)
     with pytest.raises(ValueError, match=r"objects\[7\]"):

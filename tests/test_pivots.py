@@ -98,6 +98,7 @@ def test_intervals_close_when_the_pivots_span_the_rows(dtype, kind):
         low, high = pivots.interval(form="cos")
         assert_encloses(low, dissim.cdist(L, form="cos"), high)
         assert abs(high - low).max() < (1e-11 if np.finfo(dtype).bits == 64 else 1e-3)
+        assert pivots.coordinates.shape == (170, 3) or np.finfo(dtype).bits == 32
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])
@@ -117,11 +118,12 @@ def test_one_pivot_is_property_2_6():
     assert_allclose(low, bounds.cos_lower_bound(cos, cos.T, sine, sine.T), atol=1e-12)
 
 
+@pytest.mark.parametrize("d", [9, 60])
 @pytest.mark.parametrize("dtype", [float, complex])
-def test_default_pivots_are_the_principal_directions(dtype):
+def test_default_pivots_are_the_principal_directions(dtype, d):
     rng = np.random.default_rng(3)
-    x = normal(rng, (300, 60), dtype) * 0.8 ** np.arange(60) @ normal(rng, (60, 60), dtype)
-    inner = inner_product("dense", 60, rng, dtype)
+    x = normal(rng, (300, d), dtype) * 0.8 ** np.arange(d) @ normal(rng, (d, d), dtype)
+    inner = inner_product("dense", d, rng, dtype)
     L = Directions(x, inner=inner)
     spectrum = np.linalg.eigvalsh(dissim.cdist(L, form="cos"))[::-1]
     pivots = Pivots(L, 4)

@@ -352,3 +352,11 @@ def test_ctrl_c_and_fork():
     """)
     assert done.returncode == 0, done.stderr
     assert [float(delay) < 1 for delay in done.stdout.split()] == [True] * 3
+
+
+@pytest.mark.parametrize("odd", ["", "a\0b", "a\0", "\N{SNOWMAN}\U0001f600"])
+def test_listed_text_keeps_every_character(odd):
+    groups = ["b", odd, "a", odd]
+    U = Uncertain.from_samples([1, 2, 3, 4], groups=groups)
+    means = {"a": 3, "b": 1, odd: 3}
+    assert list(zip(U.labels.tolist(), U.mean[:, 0], strict=True)) == sorted(means.items())

@@ -119,6 +119,8 @@ class Accumulator:
         self._check_width(width, name)
         summariser = self._summariser(width)
         labels, records = table.summarise_table(source, groups, summariser, workers, progress)
+        if labels.dtype.kind == "O":
+            _groups.sort_order(labels)  # refuses now what `result` would refuse for ever
         self._absorb(labels, records, features, name, source)
 
     def merge(self, other: Accumulator) -> Self:
@@ -171,9 +173,9 @@ class Accumulator:
             One object per group, labelled and in sorted order.
         """
         with self._lock:
-            labels, records = table.in_order(self._labels(), self._records[: len(self)])
+            records, dtype = self._records[: self._count], _records.check_dtype(dtype)
             summariser = self._summariser(_records.width_of(records))
-            out = table.finish_groups(labels, records, summariser, _records.check_dtype(dtype))
+            labels, out = table.finish_groups(self._labels(), records, summariser, dtype)
         return Uncertain._from_moments(
             out.mean, out.trace, self._scale, labels, out.count, self._features
         )
@@ -248,22 +250,22 @@ class Accumulator:
             records = records if order is None else _records.reordered(records, order)
             features = features if self._features is None else self._features
             if not self._slots:
-                slots, totals, rows, merged = Slots(labels), records, slice(None), records
+                slots, totals, rows = Slots(labels), records, slice(None)
             else:
                 slots = self._slots if len(self._slots) == len(self) else Slots(self._labels())
                 slots = slots.able_to_hold(labels)
                 rows = slots.add(labels)
                 totals = _records.with_room(self._records, len(slots))
-                merged = totals[rows].copy() if isinstance(rows, slice) else totals.take(rows, 0)
-                self._summariser(width).merge(merged, records)
-            if not np.isfinite(merged).all():
+                others = (totals[rows], None) if isinstance(rows, slice) else (totals, rows)
+                self._summariser(width).merge(records, *others)
+            if np.count_nonzero(np.isfinite(records)) < records.size:
                 if source is not None:
                     source.check(self._omit_nan, name=name)
-                row = _gate.first_row(~np.isfinite(merged))
+                row = _gate.first_row(~np.isfinite(records))
                 _records.refuse_overflow(table.group_name(labels[row]), _gate.FLOAT64)
-            # Whole records scatter several times faster than their values do.
-            count, whole = len(slots), np.dtype((np.void, 8 * merged.shape[1]))
-            places, merged = totals.view(whole)[:, 0], merged.view(whole)[:, 0]
+            count, places, merged = len(slots), totals, records
+            if not isinstance(rows, slice):
+                places, merged = _records.as_wholes(places), _records.as_wholes(merged)
             # One statement, which no signal interrupts, and of which only the first part can fail.
             places[rows], self._records, self._slots, self._features, self._count = (
                 merged, totals, slots, features, count

@@ -1,6 +1,7 @@
 """Other libraries' distributions, read as shapes."""
 
 import contextlib
+import copy
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +17,6 @@ Draw = Callable[[int, np.random.Generator], Any]
 
 # How far either side of its median a discrete variable is listed before it is left to sampling.
 _REACHES = [2**k for k in range(4, 12)]
-_FEWEST_ALIKE = 5  # distributions of one family that repay freezing another
 
 _ACCEPTED = "one of dissim.shapes, a frozen SciPy distribution or a fitted GaussianMixture"
 _NO_VARIANCE = (
@@ -37,10 +37,11 @@ def object_moments(objects: Iterable[Any]) -> tuple[Floats, Floats]:
     if not all(issubclass(kind, Shape) for kind in set(map(type, items))):
         known = _moments_by_family(items)
         items = [known.get(i) or as_shape(item, f"objects[{i}]") for i, item in enumerate(items)]
-    means = [item.mean for item in items]
-    if len(set(map(len, means))) > 1:
-        check.same_features(**{f"objects[{i}]": len(mean) for i, mean in enumerate(means)})
-    return np.array(means), np.array([item.var for item in items])
+    try:
+        return np.array([item.mean for item in items]), np.array([item.var for item in items])
+    except ValueError:
+        check.same_features(**{f"objects[{i}]": len(item.mean) for i, item in enumerate(items)})
+        raise
 
 
 class _Moments(NamedTuple):
@@ -59,11 +60,12 @@ def _moments_by_family(items: list[Any]) -> dict[int, _Moments]:
             if type(family) is type(item.dist) and parameters and all(map(np.isscalar, parameters)):
                 families[family, len(item.args), tuple(item.kwds)].append(i)
     for (family, _, names), members in families.items():
-        if len(members) >= _FEWEST_ALIKE:
-            args = np.array([items[i].args for i in members]).T
-            kwds = {name: np.array([items[i].kwds[name] for i in members]) for name in names}
+        if len(members) > 1:
+            joint = copy.copy(items[members[0]])  # freezing anew takes longer than all the rest
+            joint.dist, joint.args = family, tuple(np.array([items[i].args for i in members]).T)
+            joint.kwds = {name: np.array([items[i].kwds[name] for i in members]) for name in names}
             with contextlib.suppress(ValueError):  # each is then read alone, to name the bad one
-                shape = as_shape(family(*args, **kwds), "objects")
+                shape = as_shape(joint, "objects")
                 moments = map(_Moments, shape.mean[:, None], shape.var[:, None])
                 known |= dict(zip(members, moments, strict=True))
     return known
@@ -223,9 +225,9 @@ def _is_normal(item: Any) -> bool:
 def _refuse_heavy_tails(item: Any, mean: Any, var: Any) -> None:
     # For some infinite variances SciPy's formulas and quadrature return a finite number.
     # A finite one needs x³ pdf(x) to fall in both tails.
-    steps = np.array([1e20, -1e20, 1e40, -1e40])
+    steps = np.array([[1e20, -1e20], [1e40, -1e40]])
     x = mean + np.multiply.outer(steps, np.sqrt(var))
-    near, far = np.split(item.logpdf(x), 2)
+    near, far = item.logpdf(x)
     if (np.isfinite(far) & (var > 0) & (near - far < 3 * np.log(1e20) + 1e-6)).any():
         raise ValueError(_NO_VARIANCE)
 

@@ -11,6 +11,24 @@ from dissim._errors import row_error
 
 Floats = NDArray[np.float64]
 
+# As integers, the floats from 0 to 1 come first, before the greater, the NaN and the negative.
+_BITS_OF_ONE = 0x3FF << 52
+
+
+def reals(values: Any, name: str) -> Floats:
+    """Return real, unmasked values as float64, in their own memory if they are that."""
+    if type(values) is float or (type(values) is list and set(map(type, values)) == {float}):
+        return np.array(values)
+    return np.asarray(_gate.as_numbers(values, name), np.float64)
+
+
+def are_fractions(array: Floats) -> bool:
+    """Whether all plainly lie in [0, 1], as -0 may not. argmax starts sooner than max does."""
+    if not array.ndim:
+        return 0 <= array.item() <= 1
+    bits = array.view(np.uint64)
+    return not bits.size or bits.item(bits.argmax()) <= _BITS_OF_ONE
+
 
 def finite(values: ArrayLike, name: str) -> Floats:
     """Return a read-only float64 copy of real, finite, unmasked values."""

@@ -142,6 +142,7 @@ class Discrete(Shape):
     def __init__(self, points: ArrayLike, weights: ArrayLike | None = None) -> None:
         self.points = check.points(points, "points")
         self.weights = check.probabilities(weights, len(self.points))
+        self._is_even = bool(self.weights.min() == self.weights.max())
         super().__init__(*_weighted_moments(self.points, self.weights))
 
     def _sample(self, n: int, rng: np.random.Generator) -> Floats:

@@ -1,15 +1,20 @@
 """Numbers the distinct keys of a column in their order of appearance."""
 
 cimport cython
-from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from cpython.buffer cimport PyBUF_WRITABLE
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawRealloc
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
+from dissim._kernels.moments_core cimport memory_of_rows
+
 import numpy as np
 
+
+cdef extern from "Python.h":
+    uint32_t *PyUnicode_AsUCS4(object, uint32_t *, Py_ssize_t, int) except NULL
 
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void *) noexcept nogil
@@ -82,9 +87,12 @@ cdef class KeyIndex:
     def __len__(self):
         return self.count
 
-    def distinct(self):
-        """The keys' bytes, in the order of their codes."""
-        return PyByteArray_FromStringAndSize(<char *>self.keys, self.count * self.size)
+    def distinct(self, dtype):
+        """The keys, in the order of their codes."""
+        keys = np.empty(self.count, dtype)
+        cdef void *memory = memory_of_rows(keys, self.count, self.size, PyBUF_WRITABLE)
+        memcpy(memory, self.keys, self.count * self.size)
+        return keys
 
     def reserve(self, int64_t count):
         """Make room for this many more keys, so that adding them cannot fail."""
@@ -185,39 +193,36 @@ cdef class KeyIndex:
             codes[i] = cell.code - 1
         return 0
 
-    cdef int _check(self, const uint8_t[:, ::1] keys, int64_t[::1] codes) except -1:
-        if keys.shape[0] != codes.shape[0] or keys.shape[1] != self.size:
-            raise ValueError("there must be one key of the index's size for each code")
-        return 0
-
-    def look_up(self, const uint8_t[:, ::1] keys not None, int64_t[::1] codes not None):
-        """Write each key's code, or -1 for a new key; return whether all were known."""
-        cdef int64_t batch, i, count, seen = 0, size = self.size
-        self._check(keys, codes)
+    def look_up(self, keys, codes):
+        """Write each key's int64 code, or -1 for a new key; return whether all were known."""
+        cdef int64_t batch, i, count, seen = 0, size = self.size, total = len(codes)
+        cdef const uint8_t *key = <const uint8_t *>memory_of_rows(keys, total, size)
+        cdef int64_t *code = <int64_t *>memory_of_rows(codes, total, 8, PyBUF_WRITABLE)
         with nogil:
-            for batch in range((codes.shape[0] + BATCH - 1) // BATCH):
+            for batch in range((total + BATCH - 1) // BATCH):
                 i = batch * BATCH
-                count = min(codes.shape[0] - i, BATCH)
+                count = min(total - i, BATCH)
                 if size == 8:  # the common size, known to the compiler
-                    seen |= self._look_up(&keys[i, 0], count, 8, &codes[i])
+                    seen |= self._look_up(key + i * 8, count, 8, code + i)
                 else:
-                    seen |= self._look_up(&keys[i, 0], count, size, &codes[i])
+                    seen |= self._look_up(key + i * size, count, size, code + i)
         return seen >= 0
 
-    def add(self, const uint8_t[:, ::1] keys not None, int64_t[::1] codes not None):
+    def add(self, keys, codes):
         """Replace every code of -1 by its key's, adding the keys that are new."""
-        cdef int64_t batch, i, at, count, seen, size = self.size
-        self._check(keys, codes)
+        cdef int64_t batch, i, at, count, seen, size = self.size, total = len(codes)
+        cdef const uint8_t *key = <const uint8_t *>memory_of_rows(keys, total, size)
+        cdef int64_t *code = <int64_t *>memory_of_rows(codes, total, 8, PyBUF_WRITABLE)
         with nogil:
-            for batch in range((codes.shape[0] + BATCH - 1) // BATCH):
+            for batch in range((total + BATCH - 1) // BATCH):
                 i = batch * BATCH
-                count, seen = min(codes.shape[0] - i, BATCH), 0
+                count, seen = min(total - i, BATCH), 0
                 for at in range(i, i + count):
-                    seen |= codes[at]
+                    seen |= code[at]
                 if seen < 0 and size == 8:
-                    self._add(&keys[i, 0], count, 8, &codes[i])
+                    self._add(key + i * 8, count, 8, code + i)
                 elif seen < 0:
-                    self._add(&keys[i, 0], count, size, &codes[i])
+                    self._add(key + i * size, count, size, code + i)
 
 
 def leading_words(const uint32_t[:, ::1] texts not None):
@@ -225,7 +230,7 @@ def leading_words(const uint32_t[:, ::1] texts not None):
 
     Each packs as many as fit of the characters that not all rows share.
     """
-    cdef int64_t row, at, taken = 0, rows = texts.shape[0], width = texts.shape[1]
+    cdef int64_t batch, row, at, taken = 0, rows = texts.shape[0], width = texts.shape[1]
     cdef uint32_t[::1] differences = np.zeros(width, np.uint32)
     words = np.empty(rows, np.uint64)
     cdef uint64_t[::1] out = words
@@ -234,9 +239,12 @@ def leading_words(const uint32_t[:, ::1] texts not None):
     cdef int size, left = 64
     cdef uint64_t word
     with nogil:
-        for row in range(rows):
+        for batch in range((rows + BATCH - 1) // BATCH):
             for at in range(width):
-                differences[at] |= texts[row, at] ^ texts[0, at]
+                word = 0
+                for row in range(batch * BATCH, min(batch * BATCH + BATCH, rows)):
+                    word |= texts[row, at] ^ texts[0, at]
+                differences[at] |= word
         for at in range(width):
             size = 0  # all rows agree in the higher bits
             while <uint64_t>differences[at] >> size:
@@ -253,13 +261,28 @@ def leading_words(const uint32_t[:, ::1] texts not None):
     return words
 
 
-def survey(const int64_t[:] keys not None):
-    """The least and greatest of some keys, and whether they never fall."""
-    cdef int64_t i, low = 0, high = -1
+def as_texts(list labels not None):
+    """Strings as an array of text; None if one is no string, or ends in a NUL, which it drops."""
+    cdef Py_ssize_t i, width = 1
+    for label in labels:
+        if type(label) is not str or (<str>label).endswith("\0"):
+            return None
+        width = max(width, len(<str>label))
+    texts = np.zeros(len(labels), f"U{width}")
+    cdef uint32_t *to = <uint32_t *>memory_of_rows(texts, len(labels), 4 * width, PyBUF_WRITABLE)
+    for i in range(len(texts)):
+        PyUnicode_AsUCS4(labels[i], to + width * i, width, False)
+    return texts
+
+
+def survey(array):
+    """The least and greatest of some adjacent int64 keys, and whether they never fall."""
+    cdef int64_t i, low = 0, high = -1, count = len(array)
+    cdef const int64_t *keys = <const int64_t *>memory_of_rows(array, count, 8)
     cdef bint is_sorted = True
-    if keys.shape[0]:
+    if count:
         low = high = keys[0]
-    for i in range(1, keys.shape[0]):
+    for i in range(1, count):
         is_sorted &= keys[i] >= high
         low, high = min(low, keys[i]), max(high, keys[i])
     return low, high, is_sorted

@@ -17,15 +17,26 @@ from dissim._kernels.moments_core cimport (
     dissim_sparse_samples,
     dissim_summary,
     layout_of,
+    memory_of_rows,
     moment_kernels,
     moment_kernels_for,
 )
 from dissim._kernels.rows cimport Pattern
 
+import numpy as np
+
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void *) noexcept nogil
+
+cdef object empty = np.empty, INT64 = np.dtype("i8")
+
 cdef enum:
     TILE = 1 << 15  # values in a tile, which stays in the second-level cache
     LINE = 16  # values that fill a cache line in either dtype
     PERIOD = 256  # the most rows that summarise_cells takes
+    TINY = 64  # values that are gathered before summarise_cells would have started
+    AHEAD = 8  # scattered records from a prefetch to its use
 
 # Doubles in a record before its pivot.
 HEAD = sizeof(dissim_record) // 8
@@ -39,15 +50,6 @@ cdef inline int64_t padded(int64_t count) noexcept nogil:
 cdef inline int64_t rows_in_a_tile(int64_t width) noexcept nogil:
     width = max(width, 1)
     return max(TILE // 8 // width, min(4 * LINE, 4 * TILE // width), 1)
-
-
-cdef void *contiguous(array, int64_t count, int64_t width, int64_t itemsize) except? NULL:
-    """The memory of a writable array of `count` rows, with `width` values each."""
-    cdef Py_buffer view
-    cdef dissim_box box = layout_of(array, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE, &view)
-    if box.sizes[0] != count or view.itemsize != itemsize or view.len != count * width * itemsize:
-        raise ValueError("there must be one record or result for each object, of the right size")
-    return view.buf
 
 
 cdef dissim_samples samples_of(values, weights, int64_t width, int64_t itemsize) except *:
@@ -109,7 +111,8 @@ cdef class Reader:
             llabs(samples.row_stride), llabs(samples.feature_stride) * self.is_gathered
         )
         cdef bint is_plain = not (samples.weights or self.how.factors or self.how.omit_nan)
-        if is_plain and width and samples.rows and (
+        cdef bint is_tiny = samples.objects == 1 and rows * width <= TINY
+        if is_plain and width and samples.rows and not is_tiny and (
             self.is_gathered or is_interleaved or (width == 1 and rows <= PERIOD)
         ):
             self.is_by_cells, self.is_gathered = True, False
@@ -211,6 +214,24 @@ cdef dissim_groups groups_of(
     return dissim_groups(view.buf, view.itemsize == 4, first, records, part, parts)
 
 
+cdef struct Choice:  # some rows of a table of records, or with NULL all of them
+    const char *records
+    const int64_t *rows
+    int64_t count, size
+
+
+cdef inline const dissim_record *chosen(const Choice *choice, int64_t i) noexcept nogil:
+    cdef int64_t at
+    if choice.rows != NULL:
+        for at in range(0, min(choice.size + 63, 512), 64):
+            prefetch(
+                choice.records + choice.rows[min(i + AHEAD, choice.count - 1)] * choice.size
+                + min(at, choice.size - 1)
+            )
+        i = choice.rows[i]
+    return <const dissim_record *>(choice.records + i * choice.size)
+
+
 @cython.final
 cdef class Output:
     """The means (n, width), traces (n,) and counts (n,) that finished objects are written to."""
@@ -219,13 +240,16 @@ cdef class Output:
     cdef int64_t objects, width
     cdef readonly object mean, trace, count
 
-    def __cinit__(self, mean, trace, count):
+    def __cinit__(self, int64_t objects, int64_t width, dtype):
+        self.objects, self.width = objects, width
+        self.mean = mean = empty((objects, width), dtype)
+        self.trace = trace = empty(objects, dtype)
+        self.count = count = empty(objects, INT64)
         cdef int64_t size = 4 if mean.itemsize == 4 else 8
-        self.mean, self.trace, self.count = mean, trace, count
-        self.objects, self.width = mean.shape
-        self.out.means = contiguous(mean, self.objects, self.width, size)
-        self.out.traces, self.out.is_float = contiguous(trace, self.objects, 1, size), size == 4
-        self.out.counts = <int64_t *>contiguous(count, self.objects, 1, 8)
+        self.out.means = memory_of_rows(mean, self.objects, self.width * size, PyBUF_WRITABLE)
+        self.out.traces = memory_of_rows(trace, self.objects, size, PyBUF_WRITABLE)
+        self.out.counts = <int64_t *>memory_of_rows(count, self.objects, 8, PyBUF_WRITABLE)
+        self.out.is_float = size == 4
 
     cdef dissim_moments rows(self, int64_t first, int64_t count, int64_t width) except *:
         if not 0 <= first <= self.objects - count or width != self.width:
@@ -261,14 +285,10 @@ cdef class Summariser:
             self.how.scale, self.how.factors = &divisors[0], &factors[0]
 
     cdef dissim_record *_table(self, records, int64_t count) except? NULL:
-        return <dissim_record *>contiguous(records, count, self.record_size, 8)
+        return <dissim_record *>memory_of_rows(records, count, 8 * self.record_size, PyBUF_WRITABLE)
 
     cdef const dissim_record *_source(self, records, int64_t count) except? NULL:
-        cdef Py_buffer view
-        cdef dissim_box box = layout_of(records, PyBUF_C_CONTIGUOUS, &view)
-        if box.sizes[0] != count or view.len != count * self.record_size * 8:
-            raise ValueError("there must be one record for each object, of the summary's size")
-        return <const dissim_record *>view.buf
+        return <const dissim_record *>memory_of_rows(records, count, 8 * self.record_size)
 
     def summarise(self, values, weights, Output output not None, int64_t start):
         """Write whole objects from row `start` on; return the first that fails, or -1."""
@@ -392,19 +412,56 @@ cdef class Summariser:
         PyMem_Free(memory)
         return fits
 
-    def merge(self, records, others):
-        """Add each of the others to the record in the same row."""
-        cdef int64_t count = len(records)
-        cdef dissim_record *into = self._table(records, count)
-        cdef const dissim_record *source = self._source(others, count)
-        with nogil:
-            moment_kernels_for(8).merge_records(&self.how, into, source, count)
+    cdef Choice _choice(self, records, rows, int64_t count) except *:
+        cdef int64_t i, held = len(records)
+        cdef Choice choice = Choice(
+            <const char *>self._source(records, count if rows is None else held), NULL, count,
+            8 * self.record_size
+        )
+        if rows is not None:
+            choice.rows = <const int64_t *>memory_of_rows(rows, count, 8)
+            for i in range(count):
+                if not 0 <= choice.rows[i] < held:
+                    raise ValueError("the rows must lie among the records")
+        return choice
 
-    def finish(self, records, Output output not None, int64_t start):
-        """Write the records' moments from row `start` on; return the first that fails, or -1."""
-        cdef int64_t failed, count = len(records)
-        cdef const dissim_record *table = self._source(records, count)
+    def merge(self, records, others, rows=None):
+        """Add to each record the same row of `others`, or of `others[rows]`."""
+        cdef int64_t i = 0, count = len(records), step = count if rows is None else 1
+        cdef char *into = <char *>self._table(records, count)
+        cdef Choice source = self._choice(others, rows, count)
+        with nogil:
+            while i < count:
+                moment_kernels_for(8).merge_records(
+                    &self.how, <dissim_record *>(into + i * source.size), chosen(&source, i), step
+                )
+                i += step
+
+    def finish(self, records, Output output not None, int64_t start, rows=None):
+        """Write the moments of `records`, or of `records[rows]`, from row `start` on.
+
+        Return the first that fails, or -1.
+        """
+        cdef int64_t i = 0, failed = -1, count = len(records if rows is None else rows)
+        cdef int64_t step = count if rows is None else 1
+        cdef Choice source = self._choice(records, rows, count)
         cdef dissim_moments out = output.rows(start, count, self.width)
         with nogil:
-            failed = moment_kernels_for(8).finish_records(&self.how, table, count, &out)
-        return failed
+            while i < count:
+                failed = moment_kernels_for(8).finish_records(
+                    &self.how, chosen(&source, i), step, &out
+                )
+                if failed >= 0:
+                    break
+                i, out = i + step, moments_from(out, step, self.width)
+        return failed if failed < 0 else i + failed
+
+    def used(self, records):
+        """The first record that has samples, the end of the last, and how many have."""
+        cdef int64_t i, start = 0, stop = 0, used = 0, count = len(records)
+        cdef const double *table = <const double *>self._source(records, count)
+        with nogil:
+            for i in range(count):
+                if (<const dissim_record *>(table + i * self.record_size)).count:
+                    start, stop, used = start if used else i, i + 1, used + 1
+        return start, stop, used

@@ -1,5 +1,5 @@
 # The moments' part of the C core's interface; csrc/moments.h documents it.
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t
 
 from dissim._kernels.core cimport c_bool
@@ -8,7 +8,7 @@ from dissim._kernels.dispatch cimport kernels_for
 
 cdef extern from "dissim.h" nogil:
     ctypedef struct dissim_record:
-        pass
+        double count
 
     ctypedef struct dissim_summary:
         int64_t width
@@ -56,8 +56,21 @@ cdef extern from "dissim.h" nogil:
         int64_t pivots, columns
         int parts, form
         double padding, margin
+        c_bool is_self
         void *low
         void *high
+
+    ctypedef struct dissim_corner:
+        const double *rows
+        const double *duals
+        int64_t stride
+
+    ctypedef struct dissim_triangles:
+        dissim_corner[3] corners
+        int64_t count, width
+        int parts
+        double noise, growth
+        double *out
 
     # The same table as core.dissim_kernels.
     ctypedef struct moment_kernels "dissim_kernels":
@@ -78,6 +91,8 @@ cdef extern from "dissim.h" nogil:
             dissim_record *, int64_t *, double *
         ) nogil
         void fill_intervals(const dissim_intervals *, int64_t, int64_t) nogil
+        void split_detours(const dissim_triangles *, int64_t, int64_t, double *) nogil
+        void take_roots(double *, int64_t) nogil
         void merge_records(
             const dissim_summary *, dissim_record *, const dissim_record *, int64_t
         ) nogil
@@ -103,6 +118,15 @@ cdef inline dissim_box layout_of(array, int flags, Py_buffer *view) except *:
         box.sizes[axis], box.strides[axis] = view.shape[axis], view.strides[axis]
     PyBuffer_Release(view)
     return box
+
+
+cdef inline void *memory_of_rows(array, int64_t rows, int64_t row_bytes, int flags=0) except? NULL:
+    """The memory of a C-ordered array, which must have this many rows of this size."""
+    cdef Py_buffer view
+    cdef dissim_box box = layout_of(array, PyBUF_C_CONTIGUOUS | flags, &view)
+    if box.sizes[0] != rows or view.len != rows * row_bytes:
+        raise ValueError("a kernel's arrays must agree in shape and dtype")
+    return view.buf
 
 
 cdef inline dissim_box box_of(array, Py_buffer *view) except *:

@@ -35,7 +35,6 @@ class Columns(Source):
 
     def __init__(self, columns: list[Array], weights: Array | None) -> None:
         self._columns, self.weights, self.mask, self.axes = columns, weights, None, (0, 1)
-        self.object_shape, self.sample_shape = (), columns[0].shape
         self.shape = 1, len(columns[0]), len(columns)
 
     def __getitem__(self, slices: tuple[slice, ...]) -> Columns:

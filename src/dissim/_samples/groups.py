@@ -10,7 +10,7 @@ import numpy as np
 
 from dissim import _gate, _pool
 from dissim._errors import row_error
-from dissim._kernels.keys import KeyIndex, leading_words, number_objects, survey
+from dissim._kernels.keys import KeyIndex, as_texts, leading_words, number_objects, survey
 from dissim._labelled import has_missing_part
 from dissim._types import Array
 
@@ -72,7 +72,7 @@ class Range(Numbering):
 
     def labels(self) -> Array:
         values = np.arange(self.first, self.first + self._count)
-        return values.astype(np.result_type(self._keys.dtype), copy=False)
+        return values.astype(native(self._keys.dtype), copy=False)
 
 
 class Hashed(Numbering):
@@ -80,7 +80,7 @@ class Hashed(Numbering):
 
     def __init__(self, keys: Array) -> None:
         self._keys, self._index = keys, KeyIndex(keys.itemsize)
-        self._dtype = np.result_type(keys.dtype)  # in native byte order
+        self._dtype = native(keys.dtype)
         self._codes = np.empty(0, np.int64)
 
     def __len__(self) -> int:
@@ -90,17 +90,19 @@ class Hashed(Numbering):
         keys = self._keys[rows]
         if len(self._codes) < len(keys):
             self._codes = np.empty(len(keys), np.int64)
-        codes, pieces = self._codes[: len(keys)], _pool.spans(len(keys), _PIECE)
+        codes, start = self._codes[: len(keys)], 0
         # Only one thread can add keys, so the others join in once few keys are new.
         is_settled = False
-        while pieces and not is_settled:
-            piece, before = pieces.pop(0), len(self)
-            codes[piece] = -1
-            self._index.add(key_bytes(keys[piece], self._dtype), codes[piece])
-            is_settled = workers > 1 and len(self) - before < _PIECE // 256
-            is_settled = is_settled and codes[piece].min() < before // 2 + 1
-        if not pieces:
+        while start < len(keys) and not is_settled:
+            own, before = codes[start : start + _PIECE], len(self._index)
+            own.fill(-1)
+            self._index.add(key_bytes(keys[start : start + _PIECE], self._dtype), own)
+            start += _PIECE
+            is_settled = workers > 1 and len(self._index) - before < _PIECE // 256
+            is_settled = is_settled and own.min() < before // 2 + 1
+        if start >= len(keys):
             return codes
+        pieces = _pool.spans(len(keys), _PIECE)[start // _PIECE :]
         unknown = set()
 
         def look_up(piece: slice) -> None:
@@ -114,7 +116,7 @@ class Hashed(Numbering):
         return codes
 
     def labels(self) -> Array:
-        labels = np.frombuffer(self._index.distinct(), self._dtype)
+        labels = self._index.distinct(self._dtype)
         if self._dtype.kind in "fMm" and (labels != labels).any():
             for piece in _pool.spans(len(self._keys), _PIECE):
                 is_nan = self._keys[piece] != self._keys[piece]
@@ -164,7 +166,11 @@ def has_plain_bytes(dtype: np.dtype[Any]) -> bool:
 def key_bytes(keys: Array, dtype: np.dtype[Any]) -> Array:
     if keys.dtype.kind == "f":
         keys = keys + 0  # -0 is the same group as 0
-    return np.ascontiguousarray(keys, dtype).view(np.uint8).reshape(len(keys), dtype.itemsize)
+    return np.ascontiguousarray(keys, dtype)
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder()
 
 
 def numberings(keys: Keys, spare: int | None) -> Iterator[Numbering]:
@@ -201,11 +207,9 @@ def _is_dense(keys: Array, low: int, high: int) -> bool:
 
 def as_label_array(labels: list[Any]) -> Array:
     """Labels in a plain dtype if one holds them exactly, else as objects."""
-    kinds = set(map(type, labels))
-    if kinds == {str}:
-        if "\0" not in "".join(labels):  # which NumPy would strip from an end
-            return np.array(labels, f"U{max(map(len, labels))}")
-    elif all(map(np.isscalar, labels)):
+    if labels and (texts := as_texts(labels)) is not None:
+        return texts
+    if set(map(type, labels)) != {str} and all(map(np.isscalar, labels)):
         plain = np.array(labels)
         if plain.dtype.kind in "iu" or all(map(_are_same, plain, labels)):
             return plain
@@ -218,18 +222,25 @@ def _are_same(stored: Any, given: Any) -> bool:
     return bool((stored.item() if is_number else stored) == given)
 
 
+def ascend(labels: Array) -> bool:
+    """Whether labels of a plain dtype are in strict order."""
+    if len(labels) > _GLIMPSE and not ascend(labels[:_GLIMPSE]):
+        return False
+    return int(np.count_nonzero(labels[:-1] < labels[1:])) >= len(labels) - 1
+
+
 def sort_order(labels: Array) -> Array:
     if labels.dtype.kind == "U" and labels.itemsize and len(labels) > _FEW_TEXTS:
         # Integers sort many times faster, and leave text that is in order, or nearly.
-        texts = key_bytes(labels, np.result_type(labels.dtype)).view(np.uint32)
-        words = leading_words(texts)
+        texts = key_bytes(labels, native(labels.dtype)).view(np.uint32)
+        words = leading_words(texts.reshape(len(labels), -1))
         order = words.argsort()
         words = words.take(order)
         has_ties = (words[1:] == words[:-1]).any()
         return order.take(labels.take(order).argsort(kind="stable")) if has_ties else order
     try:
         # Whichever sort is quicker for the dtype.
-        return np.argsort(labels, kind=None if labels.dtype.kind in "iuf" else "stable")
+        return labels.argsort(kind=None if labels.dtype.kind in "iuf" else "stable")
     except TypeError as error:
         raise TypeError(f"groups cannot be sorted ({error}); give them all one type") from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Mapping, Sequence
@@ -35,8 +36,7 @@ def from_array(samples: Any, weights: Any, object_axis: Axes, sample_axis: Axes)
     if weights is not None:
         weights = _weights_for(weights, values.shape, objects, rows)
     if objects != (0,) or rows != (1,):
-        order = [*objects, *rows]
-        order += [axis for axis in range(values.ndim) if axis not in order]
+        order = objects + rows + _others(objects + rows, values.ndim)
         values, mask = values.transpose(order), None if mask is None else mask.transpose(order)
     return Source(values, mask, weights, (len(objects), len(rows)))
 
@@ -180,17 +180,22 @@ def choose_axes(
         )
     objects = _as_axes(object_axis, "object_axis", ndim)
     rows = _as_axes(sample_axis, "sample_axis", ndim)
-    if len({*objects, *rows}) < len(objects) + len(rows):
+    free = _others(objects + rows, ndim)
+    if len(objects) + len(rows) + len(free) > ndim:
         raise ValueError(
             f"object_axis={object_axis} and sample_axis={sample_axis} name an axis twice; "
             "each axis holds objects, samples or features"
         )
     if object_axis is not None and sample_axis is not None:
         return objects, rows
-    free = [axis for axis in range(ndim) if axis not in (*objects, *rows)]
     if len(free) not in (1, 2):
         raise ValueError(f"samples of shape {shape} need both object_axis= and sample_axis=")
     return ((free[0],), rows) if object_axis is None else (objects, (free[0],))
+
+
+@functools.lru_cache
+def _others(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    return tuple(axis for axis in range(ndim) if axis not in axes)
 
 
 def _refuse_matrix(shape: tuple[int, ...]) -> None:

@@ -29,10 +29,10 @@ def summarise_array(
     source: Source, summariser: Summariser, output: Output, workers: int | None, progress: bool
 ) -> None:
     size = source.values.size
-    count = _pool.worker_count(workers, size / PIECE)
-    if size <= PIECE and not progress:
+    if size <= PIECE and not progress and _pool.is_plain(workers):
         _summarise(source, summariser, output, 0)
     else:
+        count = _pool.worker_count(workers, size / PIECE)
         _run(_tasks(source, summariser, output, 0, size), count, progress)
 
 
@@ -122,7 +122,8 @@ def _tasks(
 
 
 def _summarise(source: Source, summariser: Summariser, output: Output, start: int) -> None:
-    failed = summariser.summarise(*source.arrays(), output, start)
+    values, weights = source.arrays()
+    failed = summariser.summarise(values, weights, output, start)
     if failed >= 0:
         _refuse(source.only(failed), summariser, output, start + failed)
 

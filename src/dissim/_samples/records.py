@@ -9,6 +9,7 @@ import numpy as np
 
 from dissim import _features, _gate, _memory, _parameters
 from dissim._kernels.moments import HEAD, Output, Summariser
+from dissim._samples.source import FLOATS
 from dissim._types import Array
 
 # Columns of a record that Python reads; csrc/moments.h has the whole layout.
@@ -17,7 +18,7 @@ WEIGHT, COUNT, UNIT, PENDING = 0, 4, 5, 6
 
 def check_dtype(dtype: Any) -> np.dtype[Any]:
     checked: np.dtype[Any] = np.dtype(dtype)
-    if checked not in (_gate.FLOAT64, _gate.FLOAT32):
+    if checked not in FLOATS:
         raise TypeError(f"dtype must be float32 or float64, not {checked}")
     return checked
 
@@ -57,6 +58,11 @@ def reordered(records: Array, order: Array) -> Array:
     return records.take(np.concatenate([range(HEAD), HEAD + order, HEAD + len(order) + order]), 1)
 
 
+def as_wholes(records: Array) -> Array:
+    """A view with one item for each record. Those scatter several times faster than rows do."""
+    return records.view(f"V{records.itemsize * records.shape[1]}")[:, 0]
+
+
 def with_room(records: Array, count: int) -> Array:
     """The records, or a longer copy if there are fewer than `count`."""
     if len(records) >= count:
@@ -69,9 +75,7 @@ def with_room(records: Array, count: int) -> Array:
 def new_output(count: int, width: int, dtype: np.dtype[Any]) -> Output:
     size = count * (width * dtype.itemsize + 16)
     _memory.check_fits(size, "the summary", "check the axes, or summarise a part at a time")
-    return Output(
-        np.empty((count, width), dtype), np.empty(count, dtype), np.empty(count, np.int64)
-    )
+    return Output(count, width, dtype)
 
 
 def refuse_record(record: Array, name: str, omit_nan: bool, dtype: np.dtype[Any]) -> NoReturn:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dissim._kernels.keys import KeyIndex, number_objects
-from dissim._samples.groups import has_plain_bytes, key_bytes, sort_order
+from dissim._samples.groups import ascend, has_plain_bytes, key_bytes, native, sort_order
 from dissim._types import Array
 
 
@@ -19,7 +19,7 @@ class Slots:
 
     def __init__(self, labels: Array) -> None:
         """`labels` are distinct."""
-        self._dtype, self._example = np.result_type(labels.dtype), labels[:1].copy()
+        self._dtype, self._example = native(labels.dtype), labels[:1].copy()
         self._index: range | KeyIndex | dict[Any, int] = _as_range(labels) or self._table_of(labels)
 
     def _table_of(self, labels: Array) -> KeyIndex | dict[Any, int]:
@@ -36,10 +36,12 @@ class Slots:
             return np.asarray(np.arange(len(self)).astype(self._dtype) + self._example)
         if isinstance(self._index, dict):
             return np.fromiter(self._index, self._dtype, len(self))
-        return np.frombuffer(self._index.distinct(), self._dtype)
+        return self._index.distinct(self._dtype)
 
     def able_to_hold(self, labels: Array) -> Slots:
         """These slots, or the same in a wider dtype; an error for labels of another kind."""
+        if labels.dtype == self._dtype and labels.dtype.kind != "O":
+            return self
         dtype = _common_dtype(self._example, labels)
         return self if dtype == self._dtype else Slots(self.labels().astype(dtype))
 
@@ -67,7 +69,7 @@ def _as_range(labels: Array) -> range | None:
     if labels.dtype.kind not in "iu" or not len(labels):
         return None
     first, last = labels.item(0), labels.item(-1)
-    is_range = last - first == len(labels) - 1 and (labels[:-1] < labels[1:]).all()
+    is_range = last - first == len(labels) - 1 and ascend(labels)
     return range(first, last + 1) if is_range else None
 
 

@@ -19,7 +19,8 @@ PIECE = 1 << 18
 # Values in a task: enough to pay for a thread's attention, few enough to answer Ctrl-C.
 SMALLEST_TASK, LARGEST_TASK = 1 << 19, 1 << 22
 _BAND_BYTES = 2048  # enough for memory to be read at its full rate
-_FLOATS = (_gate.FLOAT64, _gate.FLOAT32)
+FLOATS = frozenset((_gate.FLOAT64, _gate.FLOAT32))
+_CODES = frozenset(map(np.dtype, (np.int64, np.int32)))
 
 
 def task_size(total: int) -> int:
@@ -34,10 +35,11 @@ def piece_rows(summariser: Summariser) -> int:
 
 def as_codes(codes: Array) -> Array:
     """The same integers as adjacent int32 or int64, in the same memory if they are."""
-    if codes.itemsize == 8 and codes.dtype.isnative:
-        codes = codes.view(np.int64)
-    codes = np.ascontiguousarray(codes, np.int32 if codes.dtype == np.int32 else np.int64)
-    return codes if codes.flags.aligned else codes.copy()
+    if codes.dtype not in _CODES:
+        is_wide = codes.itemsize == 8 and codes.dtype.isnative
+        codes = codes.view(np.int64) if is_wide else codes.astype(np.int64)
+    flags = codes.flags
+    return codes if flags.aligned and flags.c_contiguous else codes.copy()
 
 
 class Box(NamedTuple):
@@ -82,20 +84,27 @@ class Source:
     `mask` has the same shape, and `weights` lacks the features' axes. Either may be None.
     """
 
-    __slots__ = ("axes", "mask", "object_shape", "sample_shape", "shape", "values", "weights")
+    __slots__ = ("axes", "mask", "shape", "values", "weights")
 
     def __init__(
         self, values: Array, mask: Array | None, weights: Array | None, axes: tuple[int, int]
     ) -> None:
         """`axes` says how many axes the objects have, and how many the samples."""
         self.values, self.mask, self.weights, self.axes = values, mask, weights, axes
-        shape, middle, end = values.shape, axes[0], axes[0] + axes[1]
-        self.object_shape, self.sample_shape = shape[:middle], shape[middle:end]
-        self.shape: tuple[int, int, int] = (
-            math.prod(self.object_shape),
-            math.prod(self.sample_shape),
-            math.prod(shape[end:]),
-        )
+        shape: Any = values.shape
+        if axes != (1, 1) or len(shape) != 3:
+            middle, end = axes[0], axes[0] + axes[1]
+            shape = math.prod(shape[:middle]), math.prod(shape[middle:end]), math.prod(shape[end:])
+        self.shape: tuple[int, int, int] = shape
+
+    @property
+    def object_shape(self) -> tuple[int, ...]:
+        return self.values.shape[: self.axes[0]] if self.axes[0] else ()
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        first, count = self.axes
+        return self.shape[1:2] if count == 1 else self.values.shape[first : first + count]
 
     def __getitem__(self, slices: tuple[slice, ...]) -> Source:
         mask, weights = self.mask, self.weights
@@ -118,7 +127,7 @@ class Source:
         edges = (0, self.axes[0], sum(self.axes), values.ndim)
         return (
             self.mask is None
-            and values.dtype in _FLOATS
+            and values.dtype in FLOATS
             and _flattens(values, edges)
             and (
                 weights is None
@@ -145,14 +154,14 @@ class Source:
     def arrays(self) -> tuple[Array, Array | None]:
         """The values (objects, samples, features), with NaN where masked, and the weights."""
         values, weights = self.values, self.weights
-        if values.dtype not in _FLOATS or not values.flags.aligned:
+        if values.dtype not in FLOATS or not values.flags.aligned:
             is_narrow = values.itemsize <= (4 if values.dtype.kind == "f" else 2)
             values = _converted(values, _gate.FLOAT32 if is_narrow else _gate.FLOAT64)
         if self.mask is not None and self.mask.any():
             values = np.where(self.mask, np.nan, values)
         if weights is not None:
             weights = _converted(weights, _gate.FLOAT64).reshape(self.shape[:2])
-        return values.reshape(self.shape), weights
+        return values if values.shape == self.shape else values.reshape(self.shape), weights
 
     def pieces(self, size: int = PIECE) -> Iterator[tuple[slice, Source]]:
         """Consecutive samples of every object, about `size` values at a time."""
@@ -171,9 +180,9 @@ class Source:
     ) -> bool:
         """Add a table's rows to records `codes - first`; return whether those all exist."""
         if len(codes) <= summariser.tile_rows or self.is_direct(codes):
-            return summariser.add_groups(
-                *self.arrays(), as_codes(codes), first, records, part, parts
-            )
+            values, weights = self.arrays()
+            codes = as_codes(codes)
+            return summariser.add_groups(values, weights, codes, first, records, part, parts)
         return all(
             summariser.add_groups(
                 *self[(rows,)].arrays(),

@@ -39,7 +39,7 @@ def summarise(
         source, groups, features = layouts.from_table(samples, groups, weights, "samples", None)
         summariser = records.new_summariser(source.shape[2], scale, omit_nan, features)
         labels, totals = table.summarise_table(source, groups, summariser, workers, progress)
-        output = table.finish_groups(labels, totals, summariser, dtype, source, workers)
+        labels, output = table.finish_groups(labels, totals, summariser, dtype, source, workers)
     elif not is_array and layouts.is_list(samples, *axes):
         if labels is None and isinstance(samples, Mapping):
             labels = samples.keys()

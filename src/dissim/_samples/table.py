@@ -25,10 +25,10 @@ _RANGE_BYTES = 1 << 25  # of records for a range of integers, most of which may 
 def summarise_table(
     source: Source, groups: Any, summariser: Summariser, workers: int | None, progress: bool
 ) -> tuple[Array, Array]:
-    """The groups in sorted order, and their records."""
+    """The distinct groups, in any order, and their records."""
     if isinstance(groups, Coded):
         codes, records = summarise_table(source, groups.codes, summariser, workers, progress)
-        return in_order(groups.decode(codes), records, workers)
+        return groups.decode(codes), records
     rows = source.shape[1]
     keys = _groups.as_keys(groups, rows)
     count = _pool.worker_count(workers, rows * source.row_work / PIECE * 2)
@@ -42,26 +42,13 @@ def summarise_table(
             continue
     labels = numbering.labels()
     if not isinstance(numbering, _groups.Range):
-        return in_order(labels, records, count)
-    used = (records[:, COUNT] != 0).nonzero()[0]
-    start, stop = used[0], used[-1] + 1
-    if stop - start == len(used):
-        return labels[start:stop], records[start:stop]
-    return labels[used], _taken(records, used, count)
-
-
-def in_order(labels: Array, records: Array, workers: int | None = None) -> tuple[Array, Array]:
-    """Distinct labels, sorted, and their records."""
-    if labels.dtype != object and (labels[:-1] < labels[1:]).all():
         return labels, records
-    order = _groups.sort_order(labels)
-    return labels.take(order), _taken(records, order, workers)
-
-
-def _taken(records: Array, rows: Array, workers: int | None) -> Array:
-    taken = np.empty((len(rows), records.shape[1]))
-    _in_spans(lambda span: records.take(rows[span], 0, taken[span], "clip"), taken, workers)
-    return taken
+    start, stop, used = summariser.used(records)
+    if stop - start == used:
+        return labels[start:stop], records[start:stop]
+    kept, taken = records[:, COUNT].nonzero()[0], np.empty((used, summariser.record_size))
+    _in_spans(lambda span: records.take(kept[span], 0, taken[span], "clip"), taken, count)
+    return labels[kept], taken
 
 
 def _in_spans(work: Callable[[slice], object], records: Array, workers: int | None) -> None:
@@ -80,13 +67,23 @@ def finish_groups(
     dtype: np.dtype[Any],
     source: Source | None = None,
     workers: int | None = None,
-) -> Output:
-    """The groups' moments. If one has none, the source is searched for a row to blame."""
+) -> tuple[Array, Output]:
+    """The groups in sorted order, and their moments.
+
+    If one has none, the source is searched for a row to blame.
+    """
+    order = None
+    if labels.dtype.kind == "O" or not _groups.ascend(labels):
+        order = _groups.sort_order(labels)
+        labels = labels.take(order)
     output = new_output(len(labels), summariser.width, dtype)
     failures = []
 
     def finish(rows: slice) -> None:
-        failed = summariser.finish(records[rows], output, rows.start)
+        if order is None:
+            failed = summariser.finish(records[rows], output, rows.start)
+        else:
+            failed = summariser.finish(records, output, rows.start, order[rows])
         if failed >= 0:
             failures.append(rows.start + failed)
 
@@ -95,8 +92,9 @@ def finish_groups(
         if source is not None:
             source.check(summariser.omit_nan)
         failed = min(failures)
-        refuse_record(records[failed], group_name(labels[failed]), summariser.omit_nan, dtype)
-    return output
+        record = records[failed if order is None else order[failed]]
+        refuse_record(record, group_name(labels[failed]), summariser.omit_nan, dtype)
+    return labels, output
 
 
 def group_name(label: Any) -> str:
@@ -110,23 +108,22 @@ def _add_batches(
     workers: int,
     progress: bool,
 ) -> Array:
-    rows = source.shape[1]
-    most = _BATCH_ROWS if isinstance(numbering, _groups.Range) else _CODED_ROWS
-    size = min(most, _BATCH_VALUES // source.row_work + 1)
-
-    def added(rows: slice, own: Source, records: Array | None) -> Array:
-        codes, count = numbering.codes(rows, workers), len(numbering)
-        records = new_records(summariser, count) if records is None else with_room(records, count)
-        batch = stripes.Batch(own, codes, numbering.first, summariser)
-        stripes.add(batch, records[:count], numbering.is_sorted, workers)
+    rows, work = source.shape[1], source.row_work
+    if 0 < rows * work <= min(PIECE, _BATCH_VALUES) and not progress:
+        codes = numbering.codes(slice(0, rows), workers)
+        records = new_records(summariser, len(numbering))
+        if not source.add_groups(summariser, codes, numbering.first, records, 0, 1):
+            raise stripes.WrongGuess
         return records
-
-    if 0 < rows <= size and not progress:
-        return added(slice(0, rows), source, None)
+    most = _BATCH_ROWS if isinstance(numbering, _groups.Range) else _CODED_ROWS
+    size = min(most, _BATCH_VALUES // work + 1)
     batches = _pool.spans(rows, math.ceil(rows / math.ceil(rows / size))) if rows else []
     records = new_records(summariser, 0)
     with _pool.progress_bar(progress, len(batches)) as advance:
-        for batch in batches:
-            records = added(batch, source[(batch,)], records)
+        for span in batches:
+            codes, count = numbering.codes(span, workers), len(numbering)
+            records = with_room(records, count)
+            batch = stripes.Batch(source[(span,)], codes, numbering.first, summariser)
+            stripes.add(batch, records[:count], numbering.is_sorted, workers)
             advance()
     return records[: len(numbering)]

@@ -1,5 +1,6 @@
 """Certified bounds on a whole matrix from a few inner products per row."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -8,9 +9,9 @@ import numpy as np
 from dissim import _memory, _operands, _pool, _stored
 from dissim import _parameters as check
 from dissim._directions import Directions
-from dissim._kernels.intervals import PADDING, Intervals
+from dissim._kernels.bounds import PADDING, Intervals
 from dissim._types import Array, Form
-from dissim.bounds._space import EPS, Space, narrowed, squares, widened
+from dissim.bounds._space import EPS, Space, above_rounding, narrowed, spanning, squares, widened
 from dissim.bounds._sparse_rows import SparseRows, columns_to_keep, dense
 
 _SPARE_DIRECTIONS = 10
@@ -82,6 +83,7 @@ class Pivots:
         self._skew = float(np.linalg.norm(gram - np.eye(len(gram))))
         self._longest = float(squares(self._basis).max(initial=0))
         self._own = self._project(self._collection, self._collection.dtype)
+        self._own_intervals: Intervals | None = None
 
     @property
     def coordinates(self) -> Array:
@@ -184,12 +186,16 @@ class Pivots:
         def coordinates(basis: Array) -> Array:
             return widened(rows @ narrowed(space.dual(basis).conj().T, rows))
 
-        mix = np.random.default_rng(0).standard_normal((rows.shape[0], width))
-        for _ in range(_POWER_ITERATIONS):
-            mix = np.linalg.qr(coordinates(combinations(mix))).Q
-        basis = space.orthonormal(combinations(mix))
-        leading = np.linalg.svd(np.linalg.qr(coordinates(basis), "r")).Vh[:count]
-        directions: Array = leading @ basis
+        if width == rows.shape[1]:
+            basis = np.eye(width)
+        else:
+            mix = np.random.default_rng(0).uniform(-1, 1, (rows.shape[0], width))
+            for _ in range(_POWER_ITERATIONS):
+                mix = spanning(coordinates(combinations(mix)).T).T
+            basis = spanning(combinations(mix))
+        basis = space.straightened(basis)
+        _, sizes, leading = np.linalg.svd(coordinates(basis), full_matrices=False)
+        directions: Array = leading[above_rounding(sizes)][:count] @ basis
         return directions
 
     def _given_pivots(self, pivots: Any) -> Directions:
@@ -243,30 +249,37 @@ class Pivots:
         stored = (16 * eps + verbs) * size * max(a.dual_size, b.dual_size)
         return self._arithmetic_error(size) + stored + self._space.growth * (eps * size) ** 2
 
+    def _intervals(self, b: _Projection, is_complex: bool) -> Intervals:
+        a = self._own
+        parts = 1 + (is_complex or "c" in (a.coordinates.dtype.kind, b.coordinates.dtype.kind))
+        sides = a.as_rows(parts), a.residuals, *b.as_columns(parts), len(b.residuals)
+        return Intervals(*sides, parts, self._padding(a, b), 4 * max(a.eps, b.eps))
+
     def _matrices(
         self, B: Any, form: str, count: int, workers: int | None, progress: bool
     ) -> list[Array]:
         """The estimate, or both ends of the interval."""
         left, right = _operands.operands(self._collection, B, "cdist", workers)
         dtype = _operands.value_dtype(left, _operands.form_of(left, form))
-        a = b = self._own
+        n = m = left._shape[0]
         if isinstance(right, Directions):
             b = self._project(right, (B if isinstance(B, Directions) else right).dtype)
-        n, m = len(a.residuals), len(b.residuals)
+            job, m = self._intervals(b, dtype.kind == "c"), len(right)
+        else:
+            job = self._own_intervals or self._intervals(self._own, left.dtype.kind == "c")
+            self._own_intervals = job
+        if n * m < _PAIRS_PER_WORKER and not progress and _pool.is_plain(workers):
+            matrices = [np.empty((n, m), dtype) for _ in range(count)]
+            job.fill(form, matrices, B is None, slice(n))
+            return matrices
         _memory.check_fits(
             count * n * m * dtype.itemsize,
             f"bounding {n} by {m} pairs",
             "pass a few rows at a time as B, or use knn or within to search",
         )
         matrices = [_memory.output(None, (n, m), dtype) for _ in range(count)]
-        parts = 1 + ("c" in (a.coordinates.dtype.kind, b.coordinates.dtype.kind, dtype.kind))
-        rows, columns = (a.as_rows(parts), np.asarray(a.residuals, float)), b.as_columns(parts)
-        margins = self._padding(a, b), 4 * max(a.eps, b.eps)
-        job = Intervals(*rows, *columns, parts, form, *margins, *matrices)
         threads = _pool.worker_count(workers, n * m / _PAIRS_PER_WORKER)
         height = min(n // threads, _PAIRS_PER_TASK // max(m, 1)) + 1
-        _pool.run(job.fill, _pool.spans(n, height), threads, progress)
-        if B is None:
-            for matrix in matrices:
-                matrix.flat[:: n + 1] = form in _operands.SIMILARITIES
+        fill = functools.partial(job.fill, form, matrices, B is None)
+        _pool.run(fill, _pool.spans(n, height), threads, progress)
         return matrices

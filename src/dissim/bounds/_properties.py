@@ -1,6 +1,5 @@
 """The bounds that take a few operations on known sines and cosines."""
 
-import contextlib
 import math
 
 import numpy as np
@@ -8,12 +7,11 @@ from numpy.typing import ArrayLike
 
 from dissim import _gate
 from dissim import _parameters as check
+from dissim._kernels.bounds import take_roots
 from dissim._types import Array
 
 # How far beyond 1 a value may have been rounded, in float32.
 _SLACK = 1e-5
-# As integers, the floats from 0 to 1 come first, before the greater, the NaN and the negative.
-_BITS_OF_ONE = np.float64(1).view(np.uint64)
 
 
 def sine_upper_bound(sine_v: ArrayLike, sine_w: ArrayLike) -> Array:
@@ -81,7 +79,7 @@ def sine_threshold(min_cos: ArrayLike) -> Array:
     >>> bounds.sine_threshold([0.6, 1])
     array([0.8, 0. ])
     """
-    return _complement(_fraction(min_cos, "min_cos"))
+    return _root(_squared_sine(_fraction(min_cos, "min_cos")))
 
 
 def rules_out(sine_v: ArrayLike, sine_w: ArrayLike, min_cos: ArrayLike) -> Array:
@@ -137,9 +135,8 @@ def cos_upper_bound(
     >>> bounds.cos_upper_bound([0.6, -0.6], 0.6)
     array([1.  , 0.28])
     """
-    a, b, r, s = _components(cos_v, cos_w, sine_v, sine_w)
-    bound: Array = _real_product(a, b) + r * s
-    return bound
+    a, b, sines = _cosines_and_sine_product(cos_v, cos_w, sine_v, sine_w)
+    return _real_product(a, b) + sines
 
 
 def cos_lower_bound(
@@ -166,9 +163,8 @@ def cos_lower_bound(
     >>> bounds.cos_lower_bound([0.6, -0.6], 0.6)
     array([-0.28, -1.  ])
     """
-    a, b, r, s = _components(cos_v, cos_w, sine_v, sine_w)
-    bound: Array = _real_product(a, b) - r * s
-    return bound
+    a, b, sines = _cosines_and_sine_product(cos_v, cos_w, sine_v, sine_w)
+    return _real_product(a, b) - sines
 
 
 def cos_upper_bound_by_chord(
@@ -197,8 +193,12 @@ def cos_upper_bound_by_chord(
     >>> bounds.cos_upper_bound_by_chord([0.6, -0.6], 0.6)
     array([1.  , 0.28])
     """
-    a, b, r, s = _components(cos_v, cos_w, sine_v, sine_w)
-    bound: Array = 1 - (_real_product(gap := a - b, gap) + (r - s) ** 2) / 2
+    (a, r), (b, s) = _cosine(cos_v, "cos_v"), _cosine(cos_w, "cos_w")
+    across = _sine(r, sine_v, "sine_v") - _sine(s, sine_w, "sine_w")
+    across *= across
+    bound: Array = _real_product(gap := a - b, gap) + across
+    bound *= -0.5
+    bound += 1
     return bound
 
 
@@ -228,9 +228,11 @@ def triangle_factor(cos: ArrayLike, *, between: bool = True) -> Array:
     array([1.1547, 1.    ])
     """
     _, size = _cosine(cos, "cos")
-    with contextlib.nullcontext() if between else np.errstate(divide="ignore"):
-        factor: Array = np.sqrt(2 / (1 + size if between else 1 - size))
-    return factor
+    if between:
+        size += 1
+        return _root_of_ratio(2, size)
+    with np.errstate(divide="ignore"):
+        return _root_of_ratio(2, 1 - size)
 
 
 def loose_triangle_factor(cos: ArrayLike) -> Array:
@@ -253,37 +255,50 @@ def loose_triangle_factor(cos: ArrayLike) -> Array:
     array([1.1892, 1.    ])
     """
     _, size = _cosine(cos, "cos")
-    factor: Array = np.sqrt((1 + math.sqrt(0.5)) / (math.sqrt(0.5) + size))
-    return factor
-
-
-def _are_fractions(array: Array) -> bool:
-    return bool(np.maximum.reduce(array.view(np.uint64), None, initial=0) <= _BITS_OF_ONE)
+    size += math.sqrt(0.5)
+    return _root_of_ratio(1 + math.sqrt(0.5), size)
 
 
 def _fraction(values: ArrayLike, name: str) -> Array:
-    array = _gate.as_numbers(values, name).astype(np.float64, copy=False)
-    if _are_fractions(array):
-        return array
+    array = check.reals(values, name)
+    if check.are_fractions(array):
+        return array[()]  # a number's arithmetic is quicker than that of an array of no axes
     array = check.finite(values, name)
     check.require((array >= 0) & (array <= 1 + _SLACK), name, "is not between 0 and 1")
     return np.minimum(array, 1)
 
 
 def _cosine(values: ArrayLike, name: str) -> tuple[Array, Array]:
-    """A real or complex cosine in double precision, and its magnitude."""
+    """A real or complex cosine in double precision, and a new array of its magnitude."""
     array = _gate.as_numbers(values, name, allow_complex=True)
     array = array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
-    size = abs(array)
-    if not _are_fractions(size):
+    size: Array = abs(array)
+    if not check.are_fractions(size):
         check.require(size <= 1 + _SLACK, name, "is not a cosine; divide by both lengths")
         size = np.minimum(size, 1)
     return array, size
 
 
-def _complement(fraction: Array) -> Array:
-    complement: Array = np.sqrt((1 - fraction) * (1 + fraction))
-    return complement
+def _root(own: Array) -> Array:
+    """The square root of a new array, in place, since fresh memory costs as much as arithmetic."""
+    if not own.ndim:
+        return np.sqrt(own)
+    take_roots(own.ravel("K"))
+    return own
+
+
+def _root_of_ratio(top: float, own: Array) -> Array:
+    return _root(np.divide(top, own, own) if own.ndim else top / own)
+
+
+def _squared_sine(cos: Array) -> Array:
+    square = 1 - cos
+    square *= 1 + cos
+    return square
+
+
+def _sine(cos: Array, given: ArrayLike | None, name: str) -> Array:
+    return _root(_squared_sine(cos)) if given is None else _fraction(given, name)
 
 
 def _real_product(a: Array, b: Array) -> Array:
@@ -291,10 +306,10 @@ def _real_product(a: Array, b: Array) -> Array:
     return product
 
 
-def _components(
+def _cosines_and_sine_product(
     cos_v: ArrayLike, cos_w: ArrayLike, sine_v: ArrayLike | None, sine_w: ArrayLike | None
-) -> tuple[Array, Array, Array, Array]:
-    a, r = _cosine(cos_v, "cos_v")
-    r = _complement(r) if sine_v is None else _fraction(sine_v, "sine_v")
-    b, s = _cosine(cos_w, "cos_w")
-    return a, b, r, _complement(s) if sine_w is None else _fraction(sine_w, "sine_w")
+) -> tuple[Array, Array, Array]:
+    (a, r), (b, s) = _cosine(cos_v, "cos_v"), _cosine(cos_w, "cos_w")
+    if sine_v is None and sine_w is None:  # one root serves both
+        return a, b, _root(_squared_sine(r) * _squared_sine(s))
+    return a, b, _sine(r, sine_v, "sine_v") * _sine(s, sine_w, "sine_w")

@@ -6,6 +6,7 @@ import numpy as np
 
 from dissim import _inner
 from dissim._directions import Directions
+from dissim._kernels.screen import orthonormalize
 from dissim._types import Array
 
 EPS = float(np.finfo(np.float64).eps)
@@ -26,6 +27,20 @@ def squares(rows: Array) -> Array:
     return lengths
 
 
+def above_rounding(sizes: Array) -> Array:
+    """Which singular values, or eigenvalues, are more than the greatest one's rounding."""
+    return sizes > 8 * len(sizes) * EPS * max([0.0, *sizes.tolist()])
+
+
+def spanning(rows: Array) -> Array:
+    """Plainly orthonormal rows, or zeros, that span these and perhaps their rounding."""
+    if rows.dtype.kind == "c":
+        return np.linalg.qr(rows.T).Q.T
+    basis = np.array(rows, order="C")
+    orthonormalize(basis)
+    return basis
+
+
 class Space:
     """The product ⟨u, v⟩ = uᴴ M v on rows in the coordinates of `Directions._unit`."""
 
@@ -41,10 +56,6 @@ class Space:
         products: Array = np.vecdot(a, self.dual(b))
         return products
 
-    def length(self, rows: Array) -> Array:
-        lengths: Array = np.sqrt(abs(self.paired(rows, rows)))
-        return lengths
-
     def coordinates(self, basis: Array, rows: Any) -> Array:
         """⟨basis[k], rows[i]⟩ at [i, k]."""
         products: Array = rows @ self.dual(basis).conj().T
@@ -53,10 +64,13 @@ class Space:
     def orthonormal(self, rows: Array) -> Array:
         """Orthonormal rows with the same span, less any direction that is only rounding."""
         columns, sizes, _ = np.linalg.svd(rows.T, full_matrices=False)
-        basis: Array = columns.T[sizes > 8 * len(rows) * EPS * sizes.max(initial=0)]
+        return self.straightened(columns.T[above_rounding(sizes)])
+
+    def straightened(self, basis: Array) -> Array:
+        """Rows that are plainly orthonormal, made so in this product."""
         if self.matrix is not None:
             for _ in range(2):  # the second pass mends what an ill-conditioned matrix left
                 values, vectors = np.linalg.eigh(self.coordinates(basis, basis).T)
-                kept = values > 8 * len(basis) * EPS * values.max(initial=0)
+                kept = above_rounding(values)
                 basis = (vectors[:, kept] / np.sqrt(values[kept])).T @ basis
         return basis

@@ -1,5 +1,6 @@
 """How much longer a detour is than the direct sine."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from dissim import _gate
 from dissim import _parameters as check
 from dissim._directions import Directions
+from dissim._kernels.bounds import split_detours
 from dissim._operands import operands
 from dissim._types import Array
-from dissim.bounds._space import Space, squares, widened
+from dissim.bounds._space import EPS, Space, widened
 from dissim.bounds._sparse_rows import dense
 
 
@@ -67,46 +69,34 @@ def triangle_error(w: Any, y: Any, x: Any) -> TriangleError:
     >>> error.in_plane.round(4), error.out_of_plane.round(4)
     (array([0.4142, 0.    ]), array([0.    , 0.7071]))
     """
-    space, eps, (first, via, last) = _corners({"w": w, "y": y, "x": x})
-
-    def split(rows: Array, unit: Array) -> tuple[Array, Array]:
-        along = space.paired(unit, rows)
-        rest = along[:, None] * unit
-        return along, np.subtract(rows, rest, out=rest)
-
-    # In an orthonormal frame of the span, W = (1, 0), X = (cos, sine) and Y = (y1, y2).
-    cos, across = split(last, first)
-    across = split(across, first)[1]
-    sine = space.length(across)
-    sine[sine <= 4 * eps * np.sqrt(space.growth) * np.sqrt(squares(last))] = 0
-    across *= 1 / np.where(sine > 0, sine, np.inf)[:, None]
-    y1, rest = split(via, first)
-    y2, rest = split(rest, across)
-    height = space.length(rest)
-
-    legs = abs(np.array([y2, y1 * sine - y2 * cos]))
-    shadow = np.hypot(abs(y1), abs(y2))
-    flat = np.divide(legs.sum(axis=0), shadow, out=sine.copy(), where=shadow > 4 * eps)
-    in_plane = np.maximum(flat - sine, 0)
-    out_of_plane = np.maximum(np.hypot(height, legs).sum(axis=0) - flat, 0)
-    factor = 1 + np.divide(in_plane, sine, out=np.zeros_like(sine), where=sine > 0)
-    return TriangleError(out_of_plane + in_plane, out_of_plane, in_plane, height, factor)
-
-
-def _corners(given: dict[str, Any]) -> tuple[Space, float, list[Array]]:
+    given = {"w": w, "y": y, "x": x}
     like = next((each for each in given.values() if isinstance(each, Directions)), None)
     if like is None:
-        rows = np.atleast_2d(_gate.as_numbers(given["w"], "w", allow_complex=True))
-        like = Directions(widened(rows[:0]))
-    space, eps, corners = Space(like), 0.0, []
+        first = _gate.as_numbers(w, "w", allow_complex=True)
+        like = _plain(first.shape[-1] if first.ndim else 1, first.dtype.kind == "c")
+    space, eps, rows = Space(like), EPS, []
     for name, each in given.items():
+        if type(each) is np.ndarray and each.dtype.kind == "f" and like.dtype.char == "d":
+            each = widened(each)  # rows of the collection's own dtype are read sooner
         corner: Any = each if hasattr(each, "_key") else like._like(each, name)
         eps = max(eps, float(np.finfo(corner.dtype).eps))
         corner = operands(like, corner, "triangle_error", None)[1]
-        check.require(~corner.undefined, name, "has no direction; drop the row")
-        unit = dense(corner)
-        corners.append(unit * (1 / space.length(unit)[:, None]))
-    counts = [len(corner) for corner in corners]
-    if len(set(counts) - {1}) > 1:
+        if np.count_nonzero(corner.undefined):
+            check.require(~corner.undefined, name, "has no direction; drop the row")
+        rows.append(dense(corner))
+    counts = list(map(len, rows))
+    several = set(counts) - {1}
+    if len(several) > 1:
         raise ValueError(f"w, y and x must have the same number of rows, or one, not {counts}")
-    return space, eps, corners if len(set(counts)) == 1 else list(np.broadcast_arrays(*corners))
+    dtype = np.result_type(*rows)
+    rows = [np.ascontiguousarray(each, dtype) for each in rows]
+    duals = [np.ascontiguousarray(space.dual(each)) for each in rows]
+    fields = np.empty((5, max(several, default=1)))
+    split_detours(rows, duals, 4 * eps, space.growth, fields)
+    return TriangleError(*fields)
+
+
+@functools.lru_cache(maxsize=8)
+def _plain(features: int, is_complex: bool) -> Directions:
+    """What plain arrays are read like, when no collection is beside them."""
+    return Directions(np.empty((0, features), complex if is_complex else float))

@@ -13,8 +13,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from dissim import _memory
+from dissim import _memory, _tiling
 from dissim import _parameters as check
+from dissim._kernels.rows import Rows
+from dissim._kernels.tiles import Plan
 from dissim._objects import Foreign, as_shape
 from dissim._parameters import Floats
 from dissim._uncertain import Uncertain
@@ -27,6 +29,8 @@ __all__ = ["Law", "squared_distance"]
 _INTEGRATION_ERROR = 1e-8
 _SAMPLING_RISK = 1e-3
 _VALUES_PER_DRAW = 1 << 16
+# Up to these sizes SciPy is as quick as the pair kernel, and sooner started.
+_SHORT_ROW, _FEW_DIFFERENCES = 24, 40_000
 # Peak working memory for one pair of components.
 _BYTES_PER_ATOM, _BYTES_PER_FEATURE = 130, 350
 
@@ -77,7 +81,8 @@ def squared_distance(
     check.check_choice(method, "method", ("auto", "sampled"))
     samples = check.integer(samples, "samples", 1)
     with np.errstate(over="ignore"):
-        mean = float(((first.mean - second.mean) ** 2).sum() + (first.trace + second.trace))
+        gap = first.mean - second.mean
+        mean = float(gap.dot(gap)) + (first.trace + second.trace)
     if math.isinf(mean):
         raise ValueError("the squared distance between a and b overflows; use larger units")
 
@@ -102,22 +107,26 @@ class _Cloud(NamedTuple):
 
     weights: Floats
     centers: Floats
-    spread: Floats  # variances of shape (d,), or a factor of the covariance of shape (d, rank)
+    spread: Floats | None  # variances (d,), a factor of the covariance (d, rank), or no noise
+    is_even: bool = False  # whether the weights are known to be equal
 
 
 def _clouds(shape: Shape | None) -> list[_Cloud] | None:
     """Write a shape as points and Gaussians, if it is made of them."""
+    if isinstance(shape, Discrete):
+        if shape._is_even:
+            return [_Cloud(shape.weights, shape.points, None, True)]
+        used = shape.weights > 0
+        return [_Cloud(shape.weights[used], shape.points[used], None)]
     if isinstance(shape, Foreign):
         return _clouds(shape.exact())
-    if isinstance(shape, Discrete):
-        used = shape.weights > 0
-        return [_Cloud(shape.weights[used], shape.points[used], np.zeros_like(shape.var))]
     if isinstance(shape, Mixture):
         return _mixture_clouds(shape)
     if shape is None or (shape.trace and not isinstance(shape, Gaussian)):
         return None
     factor = getattr(shape, "_factor", None)
-    return [_Cloud(np.ones(1), shape.mean[None], shape.var if factor is None else factor)]
+    spread = shape.var if factor is None else factor
+    return [_Cloud(np.ones(1), shape.mean[None], spread if shape.trace else None)]
 
 
 def _mixture_clouds(mixture: Mixture) -> list[_Cloud] | None:
@@ -127,9 +136,9 @@ def _mixture_clouds(mixture: Mixture) -> list[_Cloud] | None:
         clouds = _clouds(mixture.components[i])
         if clouds is None:
             return None
-        for weights, centers, spread in clouds:
+        for weights, centers, spread, _ in clouds:
             cloud = _Cloud(weights * mixture.weights[i], centers, spread)
-            alike[spread.shape, spread.tobytes()].append(cloud)
+            alike[None if spread is None else (spread.shape, spread.tobytes())].append(cloud)
     return [
         _Cloud(
             np.concatenate([c.weights for c in group]),
@@ -140,34 +149,52 @@ def _mixture_clouds(mixture: Mixture) -> list[_Cloud] | None:
     ]
 
 
-def _joint_spread(a: Floats, b: Floats) -> Floats:
+def _joint_spread(a: Floats | None, b: Floats | None) -> Floats | None:
+    if a is None or b is None:
+        return b if a is None else a
     if a.ndim == b.ndim == 1:
         return a + b
     return np.hstack([s if s.ndim == 2 else np.diag(np.sqrt(s))[:, s > 0] for s in (a, b)])
 
 
 def _enumerated(mean: float, left: list[_Cloud], right: list[_Cloud]) -> Law:
-    pairs = math.prod(sum(len(cloud.weights) for cloud in side) for side in (left, right))
-    blurred = any(cloud.spread.any() for cloud in left + right)
+    pairs, size, couples = 0, _BYTES_PER_ATOM, list(itertools.product(left, right))
+    for a, b in couples:
+        pairs += len(a.weights) * len(b.weights)
+        if a.spread is not None or b.spread is not None:
+            size = _BYTES_PER_ATOM + _BYTES_PER_FEATURE * a.centers.shape[1]
     _memory.check_fits(
-        pairs * (_BYTES_PER_ATOM + blurred * _BYTES_PER_FEATURE * left[0].centers.shape[1]),
-        f"the law of {pairs:,} pairs of components",
-        'pass method="sampled"',
+        pairs * size, f"the law of {pairs:,} pairs of components", 'pass method="sampled"'
     )
+    if a.is_even and b.is_even:  # which the parts of a mixture never are
+        return Law(mean, _squares(a, b), None, None, "exact", 0.0)
     values, weights, smooth = [np.empty(0)], [np.empty(0)], []
-    for a, b in itertools.product(left, right):
+    for a, b in couples:
         weight = np.outer(a.weights, b.weights).ravel()
         spread = _joint_spread(a.spread, b.spread)
-        if spread.any():
+        if spread is None:
+            values.append(_squares(a, b))
+            weights.append(weight)
+        else:
             i, j = np.divmod(np.arange(len(weight)), len(b.weights))
             smooth.append(Quadratics.between(weight, a.centers[i], b.centers[j], spread))
-        else:
-            values.append(cdist(a.centers, b.centers, "sqeuclidean").ravel())
-            weights.append(weight)
     atoms = np.concatenate(values), np.concatenate(weights)
     if smooth:
         return Law(mean, *atoms, Quadratics.concat(smooth), "integrated", _INTEGRATION_ERROR)
     return Law(mean, *atoms, None, "exact", 0.0)
+
+
+def _squares(a: _Cloud, b: _Cloud) -> Floats:
+    """From differences, since products would round equal distances apart."""
+    (n, d), m = a.centers.shape, len(b.centers)
+    squares = np.empty((n, m))
+    if (d - _SHORT_ROW) * n * m < _FEW_DIFFERENCES:
+        cdist(a.centers, b.centers, "sqeuclidean", out=squares)
+    else:
+        x, y = (Rows("expected", each.centers, np.zeros(len(each.centers))) for each in (a, b))
+        plan = Plan(x, y, "squared", is_pairwise=True)
+        _tiling.fill(plan, squares, "matrix", range(n), 1, False)
+    return squares.ravel()
 
 
 def _sampled(mean: float, a: Shape, b: Shape, samples: int, rng: np.random.Generator) -> Law:
@@ -177,4 +204,4 @@ def _sampled(mean: float, a: Shape, b: Shape, samples: int, rng: np.random.Gener
         gaps = a.sample(len(part), rng) - b.sample(len(part), rng)
         np.einsum("ij,ij->i", gaps, gaps, out=part)
     error = math.sqrt(math.log(2 / _SAMPLING_RISK) / (2 * samples))
-    return Law(mean, values, np.ones(samples), None, "sampled", error)
+    return Law(mean, values, None, None, "sampled", error)

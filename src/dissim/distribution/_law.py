@@ -6,9 +6,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dissim import _gate
 from dissim import _parameters as check
 from dissim._parameters import Floats
+from dissim._types import Array
 from dissim.distribution._quadratic import Quadratics
 
 _NEWTON_STEPS = 40
@@ -26,8 +26,6 @@ class Law:
     error : float
         A bound on the absolute error of `cdf` and `sf` at every point, beyond rounding. For
         sampling it holds with probability 0.999, by the Dvoretzky–Kiefer–Wolfowitz inequality.
-    values : ndarray
-        The squared distances that have a probability of their own, ascending.
 
     Examples
     --------
@@ -41,7 +39,7 @@ class Law:
         self,
         mean: float,
         values: Floats,
-        weights: Floats,
+        weights: Floats | None,
         smooth: Quadratics | None,
         method: str,
         error: float,
@@ -49,22 +47,37 @@ class Law:
         self.mean, self.method, self.error = mean, method, error
         self._smooth = smooth
         # Equal weights become ones, whose running sums are exact.
-        largest = weights.max(initial=0) or 1.0
-        if weights.min(initial=largest) == largest:
-            self.values, edges = _runs(np.sort(values))
-            tally, below, above = np.diff(edges), edges, edges[-1] - edges
+        largest = 1.0 if weights is None else weights.max(initial=0) or 1.0
+        if weights is None or weights.min(initial=largest) == largest:
+            values.sort()
+            tally, below = None, np.arange(len(values) + 1.0)
+            above = below[::-1]
         else:
-            self.values, atom = np.unique(values, return_inverse=True)
+            values, atom = np.unique(values, return_inverse=True)
             tally = np.bincount(atom, weights / largest).astype(float, copy=False)
             below, above = np.cumsum(np.r_[0, tally]), np.cumsum(np.r_[0, tally[::-1]])[::-1]
-        # The weights of the atoms, and of all those below and above each gap, out of the total.
-        self._tally, self._below, self._above = tally, below, above
-        self._total = float(below[-1] if smooth is None else 1 / largest)
+        # The atoms in order, and their weights unless they are ones, in which case they may repeat.
+        self._atoms, self._tally = values, tally
+        # The weights below and above each gap between atoms, out of the total.
+        self._below, self._above = below, above
+        self._total = below.item(-1) if smooth is None else float(1 / largest)
+
+    @functools.cached_property
+    def _edges(self) -> Array:
+        """How many atoms come before each distinct one, and before the end."""
+        is_edge = np.ones(len(self._atoms) + 1, bool)
+        np.not_equal(self._atoms[1:], self._atoms[:-1], out=is_edge[1:-1])
+        return is_edge.nonzero()[0]
+
+    @functools.cached_property
+    def values(self) -> Floats:
+        """The squared distances that have a probability of their own, ascending."""
+        return self._atoms[self._edges[:-1]]
 
     @functools.cached_property
     def probabilities(self) -> Floats:
         """The probability of each of `values`."""
-        return np.divide(self._tally, self._total)
+        return np.divide(np.diff(self._edges) if self._tally is None else self._tally, self._total)
 
     @functools.cached_property
     def var(self) -> float:
@@ -125,7 +138,7 @@ class Law:
         ndarray
             In the shape of `s`.
         """
-        if len(self.values):
+        if len(self._atoms):
             raise ValueError("this law has no density; use cdf, or values and probabilities")
         return self._evaluate(_numbers(s, "s"))[2]
 
@@ -142,13 +155,15 @@ class Law:
         ndarray
             In the shape of `q`.
         """
-        levels = _numbers(q, "q")
-        check.require((levels >= 0) & (levels <= 1), "q", "is not a probability between 0 and 1")
+        levels = check.reals(q, "q")
+        if not check.are_fractions(levels):
+            is_good = (_numbers(levels, "q") >= 0) & (levels <= 1)
+            check.require(is_good, "q", "is not a probability between 0 and 1")
         if self._smooth is None:
             # A level that equals a sum of weights must not be missed through rounding.
-            wanted = levels * (1 - 2.0**-50) * self._total
-            return self.values[np.searchsorted(self._below[1:], wanted)]
-        least = np.r_[self.values[:1], self._smooth.floor[:, 0]].min()
+            wanted = levels * ((1 - 2.0**-50) * self._total)
+            return self._atoms[self._below[1:].searchsorted(wanted)]
+        least = np.r_[self._atoms[:1], self._smooth.floor[:, 0]].min()
         quantiles = np.where(levels > 0, np.inf, least)
         inner = (levels > 0) & (levels < 1)
         quantiles[inner] = self._solve(levels[inner], least)
@@ -183,7 +198,7 @@ class Law:
         return found
 
     def _evaluate(self, s: Floats) -> tuple[Floats, Floats, Floats]:
-        passed = np.searchsorted(self.values, s, side="right")
+        passed = self._atoms.searchsorted(s, side="right")
         cdf, sf = self._below[passed] / self._total, self._above[passed] / self._total
         if self._smooth is None:
             return cdf, sf.clip(0, 1), np.zeros(s.shape)
@@ -198,16 +213,7 @@ class Law:
         )
 
 
-def _runs(ordered: Floats) -> tuple[Floats, Floats]:
-    """The distinct values, and how many of all come before each and before the end."""
-    is_edge = np.ones(len(ordered) + 1, bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
-    if is_edge.all():
-        return ordered, np.arange(len(is_edge), dtype=float)
-    return ordered[is_edge[:-1]], is_edge.nonzero()[0].astype(float)
-
-
 def _numbers(values: ArrayLike, name: str) -> Floats:
-    array = np.asarray(_gate.as_numbers(values, name), np.float64)
+    array = check.reals(values, name)
     check.require(~np.isnan(array), name, "is NaN; drop it")
     return array

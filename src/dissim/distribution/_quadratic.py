@@ -27,6 +27,7 @@ _WEIGHTS *= np.where(_U > 0, _STEP, _STEP / 2) / math.pi
 
 _LOG_RANGE = 700.0
 _BISECTIONS = 24
+_FEW_VALUES = 2500  # whose arithmetic takes no longer than calling NumPy does
 _LOG_UNDERFLOW = -745.0
 _BLOCK = 1 << 15
 
@@ -68,6 +69,9 @@ class Quadratics(NamedTuple):
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+
         def stack(arrays: Sequence[Floats]) -> Floats:
             if arrays[0].ndim == 1:
                 return np.concatenate(arrays)
@@ -115,20 +119,23 @@ def _evaluate(laws: Quadratics, x: Floats) -> Floats:
     def tilted(v: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         # s = exp(v) for the lower tail, and runs from −1 to 0 for the upper one.
         s = np.where(upper, -1 / (1 + np.exp(v)), np.exp(v))
-        scaled = ratio * s[:, None]
+        scaled = ratio * s[..., None]
         p = 1 + scaled
         q = scaled / p
         pull = offset * np.where(centered[:, None], q, -1 / p)
-        slope = excess + (pull * (centered[:, None] + 1 / p)).sum(axis=1)
-        return s, p, q, pull, s * slope - (half * q).sum(axis=1) - 1
+        slope = excess + (pull * (centered[:, None] + 1 / p)).sum(axis=-1)
+        return s, p, q, pull, s * slope - (half * q).sum(axis=-1) - 1
 
-    v, width = np.zeros(len(x)), _LOG_RANGE
-    for _ in range(_BISECTIONS):
-        width /= 2
-        s, *_, slope = tilted(v)
+    # The saddle is bisected for, several halvings at once if the laws are few.
+    halvings = max(k for k in (1, 2, 3, 4) if k == 1 or ratio.size << k <= _FEW_VALUES)
+    cuts = np.arange(1, 1 << halvings)[:, None]
+    left, width = np.full(len(x), -_LOG_RANGE), 2 * _LOG_RANGE
+    for _ in range(_BISECTIONS // halvings):
+        width /= 1 << halvings
+        s, *_, slope = tilted(left + width * cuts)
         # The slope is NaN where s has rounded to −1, which is too far left.
-        v += np.where(slope / s > 0, -width, width)
-    s, p, q, pull, slope = tilted(v)
+        left += width * (len(cuts) - (slope / s > 0).sum(axis=0))
+    s, p, q, pull, slope = tilted(left + width / 2)
 
     peak = s * (excess + pull.sum(axis=1)) - (half * np.log(p)).sum(axis=1)
     live = (peak > _LOG_UNDERFLOW) & (above_floor > 0) & np.isfinite(above_floor)
@@ -147,12 +154,16 @@ def _integrate(side: Floats, slope: Floats, q: Floats, half: Floats, drift: Floa
     width = 1 / np.sqrt(1 + (half * q**2 + 2 * drift * q).sum(axis=1))
     t = (side * width)[:, None] * _NODES
     exponent = (slope[:, None] + 1) * t
-    step = max(1, _BLOCK // t.size)
+    step = max(1, _BLOCK // 4 // t.size)
     for start in range(0, q.shape[1], step):
-        q_k, half_k, drift_k = (a[:, start : start + step, None] for a in (q, half, drift))
-        w = q_k * t[:, None]
-        terms = half_k * (w - np.log1p(w)) + drift_k * t[:, None] * w / (1 + w)
-        exponent += terms.sum(axis=1)
+        q_k, half_k, drift_k = (a[:, None, start : start + step] for a in (q, half, drift))
+        # Σ half (w − log(1 + w)) + drift t w / (1 + w), by parts: NumPy's complex log is slow.
+        x, y = (q_k.mT * part[:, None] for part in (t.real, t.imag))
+        real = 1 + x
+        size = real * real + y * y
+        logs = half_k @ (x - np.log(size) / 2) + 1j * (half_k @ (y - np.arctan2(y, real)))
+        pulls = drift_k @ ((x * real + y * y) / size) + 1j * (drift_k @ (y / size))
+        exponent += logs[:, 0] + t * pulls[:, 0]
     values = np.exp(exponent) * _WEIGHTS
     areas: Floats = np.array([values / (1 + t), values]).imag.sum(axis=2) * width
     return areas

@@ -88,7 +88,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             seed = check_random_state(self.random_state).randint(2**31)
             # Any order that the rows themselves decide will do.
             landmark = np.random.default_rng(0).standard_normal((1, rows.shape[1]))
-            order = np.argsort(cdist(rows, landmark, workers=self._workers)[:, 0], kind="stable")
+            order = _stable_order(cdist(rows, landmark, workers=self._workers)[:, 0])
             rows, weights = rows[order], None if weights is None else weights[order]
         self._result = found = kmeans(
             rows,
@@ -161,6 +161,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         costs = self._applied(least_values, X)
         weights = _weights(sample_weight, len(costs))
         return -float(costs.sum(dtype=float) if weights is None else costs @ weights)
+
+
+def _stable_order(values: Array) -> Array:
+    """A stable argsort, from two unstable sorts that are together several times quicker."""
+    order = values.argsort()
+    ordered = values.take(order)
+    is_new = ordered[1:] != ordered[:-1]
+    if np.count_nonzero(is_new) < len(is_new):
+        order[1:] += is_new.cumsum() * len(order)
+        order = np.sort(order) % len(order)
+    return order
 
 
 def _weights(given: Any, count: int) -> Array | None:

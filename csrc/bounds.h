@@ -1,6 +1,7 @@
-/* Bounds on every pair's value from coordinates on a few pivots; part of dissim.h. */
+/* The jobs of dissim.bounds; part of dissim.h. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The columns' arrays are padded to a multiple of this, so that whole vectors can be read. */
@@ -16,5 +17,20 @@ typedef struct {
     int form;  /* a dissim_form */
     double padding;
     double margin;    /* a sine's own rounding, relative to it */
+    bool is_self;     /* row i is column i, and their value is known */
     void *low, *high; /* rows x columns; without `high`, `low` takes the estimates */
 } dissim_intervals;
+
+/* One corner of every detour W, Y, X, at any length. */
+typedef struct {
+    const double *rows, *duals; /* without a matrix, the duals are the rows */
+    int64_t stride;             /* 0 if one row stands for all */
+} dissim_corner;
+
+typedef struct {
+    dissim_corner corners[3];
+    int64_t count, width; /* of triangles, and of reals in a row */
+    int parts;            /* 2 for complex rows, else 1 */
+    double noise, growth; /* a sine that may be only rounding, and Space.growth */
+    double *out;          /* the five fields of TriangleError x count */
+} dissim_triangles;
