@@ -2,94 +2,170 @@
 
 #include "stored.h"
 
+/* How the pairs of a batch are given, which tells what rows neighbours have in common. */
+typedef enum {
+    PAIRS_LISTED,
+    PAIRS_IN_GRIDS,
+    PAIRS_ALONG_B,    /* only the first is listed; the others have the next rows of b */
+    PAIRS_ALONG_BOTH, /* or of both sides */
+} arrangement;
+
+/* Pairs whose lanes are added up together: whole vectors of them, and whole groups. */
+#define SET (GRID * GRID)
+/* So much of each row of a grid stays in the first-level cache for PAIR_VECS passes. */
+#define STRETCH (1024 / (int)sizeof(real))
+#define STEP (PAIR_VECS * LANES)
+/* How far ahead consecutive rows are fetched. */
+#define AHEAD (8192 / (int)sizeof(real))
+
 /* Pairs of dense rows, with the c of `pair_terms`, and their sums. */
 typedef struct {
     int count;
     int64_t width;
-    const pair_run *run; /* or NULL. With one, rows of few terms are listed only by their first */
+    arrangement given;
     const real *a[MOST_LISTED], *b[MOST_LISTED];
     real re[MOST_LISTED], im[MOST_LISTED];
     double sums[3][MOST_LISTED];
 } batch;
 
-INLINE pair_operands operands_at(pair_terms terms, const batch *b, int at, int64_t k) {
-    pair_operands x = {.a = b->a[at] + k, .b = b->b[at] + k};
+INLINE bool is_run(arrangement given) { return given >= PAIRS_ALONG_B; }
+
+INLINE pair_operands operands_at(pair_terms terms, arrangement given, const batch *b, int at,
+                                 int64_t width, int64_t k) {
+    const int listed = is_run(given) ? 0 : at;
+    pair_operands x = {.a = b->a[listed] + k, .b = b->b[listed] + k};
+    if (is_run(given)) x.b += at * width;
+    if (given == PAIRS_ALONG_BOTH) x.a += at * width;
     if (terms == TERMS_RESIDUAL) x.re = b->re[at], x.im = b->im[at];
     return x;
 }
 
-INLINE void store_few(pair_terms terms, batch *b, int at, const real *x, const real *y, int width) {
-    const pair_sums sums = sum_few_terms(x, y, width);
-    b->sums[0][at] = sums.first;
-    if (terms == TERMS_CHORDS) b->sums[1][at] = sums.second;
-}
-
-/* With constant steps and width, the compiler makes vectors of these loops. */
-INLINE void sum_few_features(pair_terms terms, batch *restrict b, int width) {
-    const int count = b->count;
-    if (!b->run) {
-        for (int at = 0; at < count; at++) store_few(terms, b, at, b->a[at], b->b[at], width);
-        return;
+/* With a constant arrangement and width, the compiler makes vectors of this loop. */
+INLINE void sum_few_features(pair_terms terms, arrangement given, batch *restrict b, int width) {
+    for (int at = 0, count = b->count; at < count; at++) {
+        const pair_operands x = operands_at(terms, given, b, at, width, 0);
+        const pair_sums sums = sum_few_terms(x.a, x.b, width);
+        b->sums[0][at] = sums.first;
+        if (terms == TERMS_CHORDS) b->sums[1][at] = sums.second;
     }
-    const real *x = b->run->j_step ? b->a[0] : b->b[0], *y = b->run->j_step ? b->b[0] : b->a[0];
-    if (b->run->i_step == b->run->j_step)
-        for (int at = 0; at < count; at++)
-            store_few(terms, b, at, x + at * width, y + at * width, width);
-    else
-        for (int at = 0; at < count; at++) store_few(terms, b, at, x, y + at * width, width);
 }
 
-/* Rows of at most one run, whose lanes are added up for many pairs at once. */
-INLINE void sum_short_rows(pair_terms terms, batch *b, int64_t width) {
-    for (int first = 0; first < b->count; first += LANES) {
+/* How many pairs are summed side by side, in registers. */
+INLINE int group_size(pair_terms terms, arrangement given) {
+    const int most = (TILE_ROWS * TILE_VECS >= SET ? SET : SET / 2) >> (sum_count(terms) - 1);
+    return given == PAIRS_IN_GRIDS || most < SET ? most : SET / 2;
+}
+
+#define EACH_PAIR UNROLL for (int p = 0; p < group_size(terms, given); p++)
+#define EACH_SUM EACH_PAIR UNROLL for (int s = 0; s < sum_count(terms); s++)
+
+/* `sum_into_lanes` for a group: of short rows, or for one run of a grid's. Its pairs leave room
+ * for only one of each one's PAIR_VECS partial sums, so those take turns. */
+INLINE void sum_group(pair_terms terms, arrangement given, const batch *b, int first, int64_t from,
+                      int64_t width, vec *lanes) {
+    const int64_t whole = given == PAIRS_IN_GRIDS ? width / STEP * STEP : 0;
+    pair_operands x[SET];
+    vec sums[SET][3], parts[PAIR_VECS][3][SET];
+    EACH_PAIR {
+        x[p] = operands_at(terms, given, b, first + p, width, from);
+        if (given == PAIRS_IN_GRIDS) x[p].a = x[p - p % GRID].a, x[p].b = x[p % GRID].b;
+    }
+    for (int64_t start = 0; start < whole; start += STRETCH)
+        VECTORISE for (int v = 0; v < PAIR_VECS; v++) {
+            EACH_SUM sums[p][s] = start ? parts[v][s][p] : v_zero();
+            /* The hardware does not follow these strides. */
+            int64_t next = start + STRETCH + v * (STRETCH / PAIR_VECS);
+            for (int64_t k = start + v * LANES; k < smaller(start + STRETCH, whole); k += STEP) {
+                EACH_PAIR {
+                    if (p < GRID) prefetch(x[p].b + next);
+                    if (p % GRID == 0) prefetch(x[p].a + next);
+                    add_terms(terms, false, x + p, k, LANES, sums[p]);
+                }
+                next += LANES;
+            }
+            EACH_SUM parts[v][s][p] = sums[p][s];
+        }
+    EACH_SUM sums[p][s] = !whole ? v_zero()
+                                 : v_add(v_add(parts[0][s][p], parts[1][s][p]),
+                                         v_add(parts[2][s][p], parts[3][s][p]));
+    int64_t k = whole;
+    VECTORISE for (; k + LANES <= width; k += LANES)
+        EACH_PAIR add_terms(terms, false, x + p, k, LANES, sums[p]);
+    if (k < width) EACH_PAIR add_terms(terms, false, x + p, k, (width - k) % LANES, sums[p]);
+    EACH_SUM lanes[s * SET + p] = sums[p][s];
+}
+
+/* Adds up the lanes of some pairs, whose sums they start or add to. */
+INLINE void add_lanes(pair_terms terms, batch *b, int first, int count, bool starts, vec *lanes) {
+    UNROLL for (int s = 0; s < sum_count(terms); s++) {
+        double *to = b->sums[s] + first;
+        int at = 0;
+        UNROLL for (int v = 0; v < SET / LANES; v++)
+            if (at + LANES <= count) {
+                real totals[LANES];
+                v_store(totals, v_sums(lanes + s * SET + at));
+                VECTORISE for (int p = 0; p < LANES; p++)
+                    to[at + p] = (starts ? 0 : to[at + p]) + totals[p];
+                at += LANES;
+            }
+        for (; at < count; at++) to[at] = (starts ? 0 : to[at]) + v_sum(lanes[s * SET + at]);
+    }
+}
+
+/* Adds one run of features to each pair's sums. */
+INLINE void sum_run(pair_terms terms, arrangement given, batch *b, int64_t from, int64_t width) {
+    const int size = group_size(terms, given);
+    const int set = given == PAIRS_IN_GRIDS ? SET : (int)larger(size, LANES);
+    vec lanes[3 * SET];
+    int first = 0;
+    for (; (given == PAIRS_IN_GRIDS || b->width < STEP) && first + set <= b->count; first += set) {
+        if (given == PAIRS_ALONG_B)
+            for (int64_t k = 0; k < set * width; k += LINE_REALS)
+                prefetch(b->b[0] + first * width + AHEAD + k);
+        VECTORISE for (int at = 0; at < set; at += size)
+            sum_group(terms, given, b, first + at, from, width, lanes + at);
+        add_lanes(terms, b, first, set, given != PAIRS_IN_GRIDS || !from, lanes);
+    }
+    for (; given != PAIRS_IN_GRIDS && first < b->count; first += LANES) {
         const int count = (int)smaller(LANES, b->count - first);
-        vec lanes[3][LANES];
-        UNROLL_TWICE for (int at = 0; at < count; at++) {
-            const pair_operands x = operands_at(terms, b, first + at, 0);
+        for (int at = 0; at < count; at++) {
+            const pair_operands x = operands_at(terms, given, b, first + at, b->width, from);
+            if (given == PAIRS_ALONG_B && b->width < AHEAD / 4)
+                for (int64_t k = 0; k < width; k += LINE_REALS) prefetch(x.b + AHEAD + k);
             vec sums[3];
             sum_into_lanes(terms, false, &x, width, sums);
-            UNROLL for (int s = 0; s < sum_count(terms); s++) lanes[s][at] = sums[s];
+            UNROLL for (int s = 0; s < sum_count(terms); s++) lanes[s * SET + at] = sums[s];
         }
-        UNROLL for (int s = 0; s < sum_count(terms); s++) {
-            real totals[LANES];
-            double *to = b->sums[s] + first;
-            if (count < LANES) {
-                for (int at = 0; at < count; at++) to[at] = 0.0 + v_sum(lanes[s][at]);
-                continue;
-            }
-            v_store(totals, v_sums(lanes[s]));
-            for (int at = 0; at < LANES; at++) to[at] = 0.0 + totals[at];
-        }
+        if (from) add_lanes(terms, b, first, count, false, lanes);
+        else add_lanes(terms, b, first, count, true, lanes);
     }
 }
 
 /* Long rows go a run at a time, as `sum_terms` adds them, so that pairs share rows in cache. */
-INLINE void sum_long_rows(pair_terms terms, batch *b) {
-    for (int s = 0; s < 3; s++) memset(b->sums[s], 0, (size_t)b->count * sizeof(double));
-    for (int64_t k = 0, count; k < b->width; k += count) {
-        count = b->width - k < RUN_REALS + PAIR_VECS * LANES ? b->width - k : RUN_REALS;
-        for (int at = 0; at < b->count; at++) {
-            const pair_operands x = operands_at(terms, b, at, k);
-            const pair_sums part = sum_terms(terms, false, &x, count);
-            b->sums[0][at] += part.first;
-            b->sums[1][at] += part.second;
-            b->sums[2][at] += part.third;
-        }
+INLINE void sum_arranged(pair_terms terms, arrangement given, batch *b) {
+    const int64_t width = b->width;
+    if (given != PAIRS_IN_GRIDS && has_few_terms(terms, width)) {
+        if (width == 1) sum_few_features(terms, given, b, 1);
+        else if (width == 2) sum_few_features(terms, given, b, 2);
+        else if (width == 3) sum_few_features(terms, given, b, 3);
+        else sum_few_features(terms, given, b, 4);
+        return;
     }
+    int64_t from = 0;
+    do {
+        const int64_t run = width - from < RUN_REALS + STEP ? width - from : RUN_REALS;
+        sum_run(terms, given, b, from, run);
+        from += run;
+    } while (from < width);
 }
 
-/* Told the range of the width, the compiler leaves out the loops that short rows never enter. */
 INLINE void sum_batch(pair_terms terms, batch *b) {
-    const int64_t width = b->width;
-    if (has_few_terms(terms, width)) {
-        if (width == 1) sum_few_features(terms, b, 1);
-        else if (width == 2) sum_few_features(terms, b, 2);
-        else if (width == 3) sum_few_features(terms, b, 3);
-        else sum_few_features(terms, b, 4);
-    } else if (width < LANES) sum_short_rows(terms, b, width & (LANES - 1));
-    else if (width < PAIR_VECS * LANES) sum_short_rows(terms, b, width & (PAIR_VECS * LANES - 1));
-    else if (width < RUN_REALS) sum_short_rows(terms, b, width & (RUN_REALS - 1));
-    else sum_long_rows(terms, b);
+    switch (b->given) {
+    case PAIRS_LISTED: sum_arranged(terms, PAIRS_LISTED, b); break;
+    case PAIRS_IN_GRIDS: sum_arranged(terms, PAIRS_IN_GRIDS, b); break;
+    case PAIRS_ALONG_B: sum_arranged(terms, PAIRS_ALONG_B, b); break;
+    case PAIRS_ALONG_BOTH: sum_arranged(terms, PAIRS_ALONG_BOTH, b); break;
+    }
 }
 
 /* `out` holds the sums of the traces. */
@@ -126,31 +202,35 @@ NOINLINE void real_values(dissim_form form, batch *b, real *restrict out, double
     }
 }
 
-/* The steps of `complex_angle`, each for all the pairs that need it. */
+/* The steps of `complex_angle`, each for all the pairs that need it. Exchanging two rows gives
+ * exactly the conjugate cosine, so only the residuals need them in order. */
 NOINLINE void complex_values(const dissim_pairs *pairs, batch *b, real *restrict out) {
     const int count = b->count;
     int orders[MOST_LISTED], narrow[MOST_LISTED];
     pair_angle angles[MOST_LISTED];
-    for (int at = 0; at < count; at++) {
-        const real *rows[] = {b->a[at], b->b[at]};
-        orders[at] = dense_order(rows[0], rows[1], b->width);
-        b->a[at] = rows[orders[at] > 0], b->b[at] = rows[orders[at] <= 0];
-    }
     sum_batch(TERMS_COMPLEX, b);
     int left = 0;
     for (int at = 0; at < count; at++) {
-        const double re = b->sums[0][at], im = b->sums[1][at];
-        angles[at] = angle_from_cosine(re, im, orders[at]);
-        b->a[left] = b->a[at], b->b[left] = b->b[at];
-        b->re[left] = (real)re, b->im[left] = (real)im, narrow[left] = at;
+        angles[at] = angle_from_cosine(b->sums[0][at], b->sums[1][at], 0);
+        narrow[left] = at;
         left += is_narrow_angle(angles[at]);
     }
+    const real *narrow_rows[2][MOST_LISTED];
+    for (int at = 0; at < left; at++) {
+        const pair_operands x = operands_at(TERMS_COMPLEX, b->given, b, narrow[at], b->width, 0);
+        const int order = orders[at] = dense_order(x.a, x.b, b->width);
+        const pair_angle cosine = angles[narrow[at]];
+        narrow_rows[order > 0][at] = x.a, narrow_rows[order <= 0][at] = x.b;
+        b->re[at] = (real)cosine.re;
+        b->im[at] = (real)angle_from_cosine(cosine.re, cosine.im, order).im;
+    }
+    for (int at = 0; at < left; at++) b->a[at] = narrow_rows[0][at], b->b[at] = narrow_rows[1][at];
     b->count = left;
-    sum_batch(TERMS_RESIDUAL, b);
+    sum_arranged(TERMS_RESIDUAL, PAIRS_LISTED, b);
     for (int at = 0; at < left; at++) {
         const pair_sums residual = {b->sums[0][at], b->sums[1][at], b->sums[2][at]};
         pair_angle *angle = angles + narrow[at];
-        *angle = refined(*angle, residual, orders[narrow[at]], is_similarity(pairs->form));
+        *angle = refined(*angle, residual, orders[at], is_similarity(pairs->form));
     }
     if (pairs->form == FORM_ROOT)
         for (int at = 0; at < count; at++) out[at] = angle_value(angles[at], FORM_ROOT);
@@ -167,13 +247,6 @@ static void values_of(const dissim_pairs *pairs, batch *b, real *out, double *si
     if (pairs->measure == MEASURE_EXPECTED) expected_values(pairs->form, b, out);
     else if (pairs->measure == MEASURE_REAL) real_values(pairs->form, b, out, sides);
     else complex_values(pairs, b, out);
-}
-
-INLINE void point_at(const dissim_rows *rows, int64_t first, int64_t step, int count,
-                     const real **to) {
-    const real *row = row_of(rows, first);
-    const int64_t stride = step * rows->width;
-    for (int at = 0; at < count; at++) to[at] = row + at * stride;
 }
 
 INLINE void add_traces(const dissim_rows *rows, int64_t first, int64_t step, int count,
@@ -193,16 +266,15 @@ void KERNEL(run_values)(const dissim_pairs *pairs, pair_run run, real *out) {
         return;
     }
     const int64_t width = pairs->a.width;
-    const bool is_few = pairs->measure != MEASURE_COMPLEX && has_few_terms(TERMS_CHORDS, width);
     batch b;
-    b.run = &run;
+    b.given = run.i_step == run.j_step ? PAIRS_ALONG_BOTH : PAIRS_ALONG_B;
     /* Pairs that share no row gain nothing from taking turns. */
-    const int most = run.i_step == run.j_step && width >= RUN_REALS ? 1 : 2 * PAIR_BATCH;
+    const int most = run.i_step == run.j_step && width >= RUN_REALS ? 1 : LONGEST_RUN;
     for (int64_t done = 0; done < run.count; done += most, out += most * parts) {
         const int64_t i = run.i + done * run.i_step, j = run.j + done * run.j_step;
         const int count = b.count = (int)smaller(most, run.count - done);
-        point_at(&pairs->a, i, run.i_step, is_few ? 1 : count, b.a);
-        point_at(&pairs->b, j, run.j_step, is_few ? 1 : count, b.b);
+        b.a[0] = run.j_step ? row_of(&pairs->a, i) : row_of(&pairs->b, j);
+        b.b[0] = run.j_step ? row_of(&pairs->b, j) : row_of(&pairs->a, i);
         if (pairs->measure == MEASURE_EXPECTED) {
             add_traces(&pairs->a, i, run.i_step, count, true, out);
             add_traces(&pairs->b, j, run.j_step, count, false, out);
@@ -211,8 +283,8 @@ void KERNEL(run_values)(const dissim_pairs *pairs, pair_run run, real *out) {
     }
 }
 
-void KERNEL(listed_values)(const dissim_pairs *pairs, int64_t top, int64_t left,
-                           const kept_pair *listed, int count, real *out, double *sides) {
+static void listed_values(const dissim_pairs *pairs, int64_t top, int64_t left, arrangement given,
+                          const kept_pair *listed, int count, real *out, double *sides) {
     if (!is_batched(pairs)) {
         for (int at = 0; at < count; at++)
             store_angle(pairs, KERNEL(angle)(pairs, top + listed[at].i, left + listed[at].j), out,
@@ -222,13 +294,23 @@ void KERNEL(listed_values)(const dissim_pairs *pairs, int64_t top, int64_t left,
     const dissim_rows a_rows = pairs->a, b_rows = pairs->b;
     const bool is_expected = pairs->measure == MEASURE_EXPECTED;
     batch b;
-    b.count = count, b.run = NULL;
+    b.count = count, b.given = given;
     for (int at = 0; at < count; at++) {
         const int64_t i = top + listed[at].i, j = left + listed[at].j;
         b.a[at] = row_of(&a_rows, i), b.b[at] = row_of(&b_rows, j);
         if (is_expected) out[at] = trace_of(&a_rows, i) + trace_of(&b_rows, j);
     }
     values_of(pairs, &b, out, sides);
+}
+
+void KERNEL(listed_values)(const dissim_pairs *pairs, int64_t top, int64_t left,
+                           const kept_pair *listed, int count, real *out, double *sides) {
+    listed_values(pairs, top, left, PAIRS_LISTED, listed, count, out, sides);
+}
+
+void KERNEL(grid_values)(const dissim_pairs *pairs, int64_t top, int64_t left,
+                         const kept_pair *listed, int count, real *out) {
+    listed_values(pairs, top, left, PAIRS_IN_GRIDS, listed, count, out, NULL);
 }
 
 /* Row i of a against row i of b, for i in [start, stop). */

@@ -65,6 +65,7 @@ typedef struct {
     bool needs_norms, needs_signs;
     int64_t run;  /* features summed in registers before the sum is set aside */
     double doubt, floor; /* a result below doubt times its scale, plus floor, is redone */
+    double error; /* of a tile's sum, as a share of the sum of its terms' magnitudes */
     double slowdown; /* the time over that of plain products, if a sample has shown it */
     void *centre; /* width values, owned by the caller */
     dissim_survey a, b;
@@ -74,6 +75,7 @@ typedef struct {
     bool is_stored; /* no sink will reduce it, which leaves more methods to choose from */
     const dissim_intake *stream; /* stands for the rows of b, or of a if streams_a; or NULL */
     bool streams_a;
+    bool is_unchecked; /* a window on streamed means */
     void *spare; /* with a stream, a window of one row for `plan` to sample through */
 } dissim_plan;
 

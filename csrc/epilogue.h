@@ -8,6 +8,7 @@ typedef enum {
     EXPECTED_FROM_CENTRED,
     SINE_FROM_DIFFERENCE,
     SINE_FROM_CENTRED,
+    SINE_FROM_COMPLEX_DIFFERENCE,
     SINE_FROM_COMPLEX_CENTRED,
     ANGLE_FROM_PRODUCT,
     ANGLE_FROM_COMPLEX_PRODUCT,
@@ -17,14 +18,20 @@ INLINE epilogue epilogue_of(const dissim_plan *plan) {
     bool is_centred = plan->method == METHOD_CENTRED;
     if (plan->pairs.measure == MEASURE_EXPECTED)
         return is_centred ? EXPECTED_FROM_CENTRED : EXPECTED_FROM_DIFFERENCE;
-    if (plan->pairs.measure == MEASURE_COMPLEX)
-        return is_centred ? SINE_FROM_COMPLEX_CENTRED : ANGLE_FROM_COMPLEX_PRODUCT;
-    if (plan->method == METHOD_PRODUCT) return ANGLE_FROM_PRODUCT;
-    return is_centred ? SINE_FROM_CENTRED : SINE_FROM_DIFFERENCE;
+    bool is_real = plan->pairs.measure == MEASURE_REAL;
+    if (plan->method == METHOD_PRODUCT)
+        return is_real ? ANGLE_FROM_PRODUCT : ANGLE_FROM_COMPLEX_PRODUCT;
+    if (is_centred) return is_real ? SINE_FROM_CENTRED : SINE_FROM_COMPLEX_CENTRED;
+    return is_real ? SINE_FROM_DIFFERENCE : SINE_FROM_COMPLEX_DIFFERENCE;
+}
+
+/* Whether complex rows are turned towards the centre. No such matrix is reduced. */
+INLINE bool is_turned(epilogue kind) {
+    return kind == SINE_FROM_COMPLEX_DIFFERENCE || kind == SINE_FROM_COMPLEX_CENTRED;
 }
 
 INLINE bool is_complex(epilogue kind) {
-    return kind == SINE_FROM_COMPLEX_CENTRED || kind == ANGLE_FROM_COMPLEX_PRODUCT;
+    return is_turned(kind) || kind == ANGLE_FROM_COMPLEX_PRODUCT;
 }
 
 /* `sum` comes from the tile; for complex rows the imaginary part lies one line below it.
@@ -48,16 +55,17 @@ INLINE vec finish(epilogue kind, dissim_form form, const real *sum, vec norms, v
         break;
     case SINE_FROM_DIFFERENCE:
     case SINE_FROM_CENTRED:
+    case SINE_FROM_COMPLEX_DIFFERENCE:
     case SINE_FROM_COMPLEX_CENTRED: {
         /* x is the squared chord, 2 - 2 cos. The traces make it 2 for an undefined direction. */
         x = v_add(x, traces);
         squared = v_min(v_fnma(v_mul(x, v_set(0.25)), x, x), one);
         if (is_complex(kind))
             squared = v_fnma(v_load(sum + TILE_COLS), v_load(sum + TILE_COLS), squared);
-        /* A chord of exactly zero from differences is right as it stands. */
-        vec limit = kind != SINE_FROM_DIFFERENCE ? v_fma(doubt, norms, floor)
-                                              : v_fma(doubt, v_abs(x), v_set(-REAL_LEAST));
-        *doubtful = v_not_above(squared, limit);
+        /* A real chord of exactly zero from differences is right as it stands. */
+        if (kind == SINE_FROM_DIFFERENCE) floor = v_set(-REAL_LEAST);
+        if (kind == SINE_FROM_DIFFERENCE || kind == SINE_FROM_COMPLEX_DIFFERENCE) norms = v_abs(x);
+        *doubtful = v_not_above(squared, v_fma(doubt, norms, floor));
         if (!is_similarity(form)) break;
         *doubtful |= v_not_above(one, traces); /* an undefined direction's cosine is exactly 0 */
         x = v_fnma(v_set(0.5), x, one);

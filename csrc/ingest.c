@@ -17,17 +17,16 @@ int64_t KERNEL(first_nonfinite)(const void *values, int64_t count) {
 }
 
 /* Rows [start, stop) of the array as a collection holds them. `values` and `traces` are those of
- * row `start`; the traces start at zero. Without `values`, C-ordered means are only checked.
- * Returns the first row that is refused, or -1. */
+ * row `start`; the traces start at zero. Returns the first row that is refused, or -1. */
 int64_t KERNEL(take)(const dissim_intake *intake, int64_t start, int64_t stop, void *values,
                      void *traces, double *scratch) {
     const dissim_array *array = &intake->array;
     const int64_t width = array->width, height = piece_rows(array, width);
     const int64_t size = intake->gives_floats ? 4 : 8;
-    const bool reads_in_place = is_c_ordered(array) && (intake->geometry.parts || !values);
+    const bool reads_in_place = is_c_ordered(array) && intake->geometry.parts;
     for (int64_t top = start; top < stop; top += height) {
         int64_t rows = smaller(height, stop - top), refused;
-        void *to = values ? (char *)values + (top - start) * width * size : NULL;
+        void *to = (char *)values + (top - start) * width * size;
         const real *from = reads_in_place ? array_at(array, top, 0) : to;
         if (!reads_in_place) KERNEL(lay_rows)(array, (dissim_block){top, top + rows, 0, width}, to);
         if (intake->geometry.parts) {
@@ -51,6 +50,7 @@ int64_t KERNEL(take)(const dissim_intake *intake, int64_t start, int64_t stop, v
 INLINE int64_t part_of(const dissim_array *array) { return larger(smaller(array->width, PART), 1); }
 
 INLINE int64_t height_of(const dissim_array *array) {
+    if (has_whole_rows(array) && array->width > PART) return 1; /* to read them straight through */
     return smaller(larger(STAGED / part_of(array) / PART_ROWS, 1) * PART_ROWS, array->count);
 }
 

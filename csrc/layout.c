@@ -62,6 +62,8 @@ void KERNEL(lay_rows)(const dissim_array *array, dissim_block block, real *restr
     else if (step == 1 && width >= LINE_REALS)
         for (int64_t i = 0; i < rows; i++)
             memcpy(to + i * width, from + i * row_step, (size_t)width * sizeof(real));
+    else if (row_step == width * step && step == 2) /* as in the real parts of complex rows */
+        for (int64_t k = 0; k < rows * width; k++) to[k] = from[2 * k];
     else if (row_step == width * step)
         for (int64_t k = 0; k < rows * width; k++) to[k] = from[k * step];
     else

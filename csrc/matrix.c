@@ -42,6 +42,7 @@ INLINE int lines_per_row(const dissim_plan *plan) { return parts_of(plan->pairs.
 
 INLINE tile_step step_of(const dissim_plan *plan) {
     if (plan->method != METHOD_DIFFERENCE) return STEP_PRODUCT;
+    if (plan->pairs.measure == MEASURE_COMPLEX) return STEP_COMPLEX_DIFFERENCE;
     return plan->pairs.a.duals ? STEP_DUAL_DIFFERENCE : STEP_DIFFERENCE;
 }
 
@@ -77,11 +78,13 @@ ACCUMULATOR(accumulate_few_products, STEP_PRODUCT, TILE_ROWS / 2)
 ACCUMULATOR(accumulate_differences, STEP_DIFFERENCE, TILE_ROWS)
 ACCUMULATOR(accumulate_few_differences, STEP_DIFFERENCE, TILE_ROWS / 2)
 ACCUMULATOR(accumulate_dual_differences, STEP_DUAL_DIFFERENCE, TILE_ROWS)
+ACCUMULATOR(accumulate_complex_differences, STEP_COMPLEX_DIFFERENCE, TILE_ROWS)
 
 INLINE accumulator *accumulator_for(tile_step step, int64_t lines) {
     const bool is_few = lines <= TILE_ROWS / 2;
     if (step == STEP_PRODUCT) return is_few ? accumulate_few_products : accumulate_products;
     if (step == STEP_DUAL_DIFFERENCE) return accumulate_dual_differences;
+    if (step == STEP_COMPLEX_DIFFERENCE) return accumulate_complex_differences;
     return is_few ? accumulate_few_differences : accumulate_differences;
 }
 
@@ -226,7 +229,7 @@ INLINE void sweep_strip(epilogue kind, dissim_form form, bool reduces, const swe
 INLINE void sweep_strip_in_form(epilogue kind, const sweep *s, dissim_block strip, const real *left,
                                 real *totals) {
     dissim_form form = s->plan->pairs.form;
-    if (sink_reduces(s->sink) && kind != SINE_FROM_COMPLEX_CENTRED) {
+    if (sink_reduces(s->sink) && !is_turned(kind)) {
         if (form == FORM_ROOT) sweep_strip(kind, FORM_ROOT, true, s, strip, left, totals);
         else sweep_strip(kind, FORM_SQUARED, true, s, strip, left, totals);
     } else if (form == FORM_ROOT) sweep_strip(kind, FORM_ROOT, false, s, strip, left, totals);
@@ -247,6 +250,7 @@ NOINLINE void sweep_any_strip(const sweep *s, dissim_block strip, const real *le
         SPECIALISE(EXPECTED_FROM_CENTRED);
         SPECIALISE(SINE_FROM_DIFFERENCE);
         SPECIALISE(SINE_FROM_CENTRED);
+        SPECIALISE(SINE_FROM_COMPLEX_DIFFERENCE);
         SPECIALISE(SINE_FROM_COMPLEX_CENTRED);
         SPECIALISE(ANGLE_FROM_PRODUCT);
         SPECIALISE(ANGLE_FROM_COMPLEX_PRODUCT);

@@ -10,11 +10,12 @@ void KERNEL(pack_left)(const pack_source *source, real *to) {
         if (i + 2 < source->rows)
             for (int64_t k = 0; k < features; k += LINE_REALS)
                 prefetch(row + 2 * source->stride + k);
-        if (source->centre && source->parts == 2)
-            for (int64_t k = 0; k < features; k += LANES)
-                v_store(line + k,
-                        v_sub(v_turn(v_load_upto(row + k, features - k), source->signs + 2 * i),
-                              v_load_upto(source->centre + k, features - k)));
+        if (source->signs && source->parts == 2)
+            for (int64_t k = 0; k < features; k += LANES) {
+                vec x = v_turn(v_load_upto(row + k, features - k), source->signs + 2 * i);
+                if (source->centre) x = v_sub(x, v_load_upto(source->centre + k, features - k));
+                v_store(line + k, x);
+            }
         else if (source->centre)
             for (int64_t k = 0; k < features; k++) line[k] = sign * row[k] - source->centre[k];
         else
@@ -43,12 +44,16 @@ void KERNEL(transpose)(const real *from, int64_t from_stride, int64_t rows, int6
                              smaller(k, cols - SQUARE), to, to_stride);
 }
 
+INLINE vec centre_at(const pack_source *source, int64_t k) {
+    return v_set(source->centre ? source->centre[k] : 0);
+}
+
 static void shift_panel(const pack_source *source, int64_t first, int64_t rows, real *panel) {
     real signs[TILE_COLS];
     for (int i = 0; i < TILE_COLS; i++)
         signs[i] = source->signs && i < rows ? source->signs[first + i] : 1;
     for (int64_t k = 0; k < source->features; k++) {
-        vec centre = v_set(source->centre ? source->centre[k] : 0);
+        vec centre = centre_at(source, k);
         UNROLL for (int v = 0; v < TILE_COLS; v += LANES) {
             real *at = panel + k * TILE_COLS + v;
             v_store(at, v_sub(v_mul(v_load(at), v_load(signs + v)), centre));
@@ -67,9 +72,9 @@ static void turn_panel(const pack_source *source, int64_t first, int64_t rows, r
             vec re = v_load(at), im = v_load(at + TILE_COLS);
             vec cosine = v_load(phases[0] + v), sine = v_load(phases[1] + v);
             vec turned_re = v_fma(cosine, re, v_mul(sine, v_sub(v_zero(), im)));
-            v_store(at, v_sub(turned_re, v_set(source->centre[k])));
+            v_store(at, v_sub(turned_re, centre_at(source, k)));
             v_store(at + TILE_COLS,
-                    v_sub(v_fma(cosine, im, v_mul(sine, re)), v_set(source->centre[k + 1])));
+                    v_sub(v_fma(cosine, im, v_mul(sine, re)), centre_at(source, k + 1)));
         }
 }
 

@@ -1,6 +1,6 @@
 /* Chooses how the tiles compute a matrix. Every method is accurate, because doubtful results go
  * to the pair kernel; a sample of pairs tells which method sends the fewest there. */
-#include "pair.h"
+#include "batch.h"
 #include "stored.h"
 #include "tile.h"
 #include "window.h"
@@ -50,8 +50,10 @@ static double doubt_for(dissim_form form, dissim_method method, double error) {
 }
 
 static double doubt_of(const dissim_pairs *pairs, dissim_method method, int64_t run) {
-    bool is_turned = pairs->measure == MEASURE_COMPLEX && method == METHOD_CENTRED;
-    return doubt_for(pairs->form, method, (is_turned ? 2 : 1) * sum_error(pairs, run));
+    static const double when_turned[] = {
+        [METHOD_PRODUCT] = 1, [METHOD_CENTRED] = 2, [METHOD_DIFFERENCE] = 3, [METHOD_PAIRWISE] = 1};
+    double factor = pairs->measure == MEASURE_COMPLEX ? when_turned[method] : 1;
+    return doubt_for(pairs->form, method, factor * sum_error(pairs, run));
 }
 
 /* A phase is only as good as the sum that it came from, whose error adds its square to a sine's. */
@@ -132,7 +134,11 @@ static sample draw_sample(const dissim_plan *plan, uint64_t *state) {
     } else {
         pair_angle angle = KERNEL(angle)(pairs, 0, 0);
         pair.value = angle.sine2;
-        pair.scale[METHOD_DIFFERENCE] = 2 - 2 * sign_a[0] * sign_b[0] * angle.re;
+        /* The turn from one row's sign to the other's, which rounding leaves not quite unit. */
+        double re = (double)sign_a[0] * sign_b[0] + (double)sign_a[1] * sign_b[1];
+        double im = (double)sign_a[0] * sign_b[1] - (double)sign_a[1] * sign_b[0];
+        pair.scale[METHOD_DIFFERENCE] =
+            2 - 2 * (re * angle.re - im * angle.im) / sqrt(re * re + im * im);
     }
     return pair;
 }
@@ -142,25 +148,26 @@ static bool can_use(const dissim_plan *plan, dissim_method method, int64_t run) 
     bool is_complex = pairs->measure == MEASURE_COMPLEX, is_cosine = is_similarity(pairs->form);
     if (!is_accurate(pairs, run)) return false;
     if (method == METHOD_PRODUCT) return pairs->measure != MEASURE_EXPECTED;
-    if (method == METHOD_DIFFERENCE) return !is_complex && !is_cosine;
-    if (is_cosine) return !is_complex && !pairs->a.duals && 8 * sum_error(pairs, run) < TOLERANCE;
-    return !pairs->a.duals && (!is_complex || plan->is_stored);
+    if (is_complex) return !is_cosine && !pairs->a.duals && plan->is_stored;
+    if (method == METHOD_DIFFERENCE) return !is_cosine;
+    return !pairs->a.duals && (!is_cosine || 8 * sum_error(pairs, run) < TOLERANCE);
 }
 
 /* Cycles per pair, as roughly measured. */
 static double cost_of(const dissim_plan *plan, dissim_method method, int64_t run,
                       const sample *samples, int count) {
     const dissim_pairs *pairs = &plan->pairs;
-    bool has_duals = pairs->a.duals != NULL;
+    const bool has_duals = pairs->a.duals != NULL;
+    const int parts = parts_of(pairs->measure);
     if (!can_use(plan, method, run)) return INFINITY;
     double doubt = doubt_of(pairs, method, run), doubtful = 0;
     for (int s = 0; s < count; s++) {
         double scale = samples[s].scale[method];
-        bool is_exact = method == METHOD_DIFFERENCE && scale == 0;
-        double floor = method == METHOD_CENTRED ? plan->floor : 0;
+        bool is_exact = method == METHOD_DIFFERENCE && scale == 0 && parts == 1;
+        double floor = method == METHOD_PRODUCT ? 0 : plan->floor;
         doubtful += !is_exact && !(samples[s].value > doubt * scale + floor);
     }
-    double vectors = (double)pairs->a.width / LANES * parts_of(pairs->measure);
+    double vectors = (double)pairs->a.width / LANES * parts;
     double cost = vectors / 2 * (1 + 2.5 / (double)run);
     if (method == METHOD_CENTRED) cost = 1.02 * cost + 0.2;
     if (method == METHOD_DIFFERENCE) cost = (has_duals ? 2.5 : 1.35) * cost + 0.1;
@@ -195,7 +202,8 @@ static void choose_at_a_glance(dissim_plan *plan, int count) {
     for (int s = 0; s < count && draw_pair(plan, &state, &pair); s++)
         doubtful += KERNEL(angle)(&pair.pairs, 0, 0).sine2 <= doubt;
     if (doubtful * (other == METHOD_DIFFERENCE ? 6 : 2) < count) return;
-    find_centre(plan, other == METHOD_CENTRED ? count : 1, &state);
+    find_centre(plan, other == METHOD_CENTRED || pairs->measure == MEASURE_COMPLEX ? count : 1,
+                &state);
     plan->method = other;
 }
 
@@ -204,19 +212,22 @@ static bool is_too_thin(const dissim_plan *plan) {
     const dissim_pairs *pairs = &plan->pairs;
     const int64_t width = pairs->a.width, thinner = smaller(pairs->a.count, pairs->b.count);
     if (thinner <= 3 && (plan->is_stored || width >= 16 * thinner)) return true;
-    if (!plan->is_stored || thinner > 16) return false;
+    if (!plan->is_stored || thinner > 64) return false;
     const int parts = parts_of(pairs->measure);
-    const double rows = (double)pairs->a.count, cols = (double)pairs->b.count;
+    const bool is_grid = suits_grids(pairs, pairs->a.count, pairs->b.count);
+    const double rows = (double)round_up(pairs->a.count, is_grid ? GRID : 1);
+    const double cols = (double)round_up(pairs->b.count, is_grid ? GRID : 1);
     const double vectors = (double)round_up(width, LANES) / LANES;
     const double lines = (double)round_up(pairs->a.count * parts, TILE_ROWS / 2);
     /* The wider a vector, the more often its load straddles two cache lines. */
-    const double loading = vectors * (0.8 + 1.5 * LANES / LINE_REALS);
+    const double in_runs = 0.8 + 1.5 * LANES / LINE_REALS * (width >= PAIR_VECS * LANES);
+    const double loading = is_grid ? vectors + 8 : vectors * in_runs;
     const double per_pair = pairs->measure == MEASURE_EXPECTED ? 2 + loading
-                            : parts == 1 && !pairs->a.duals    ? 6 + 1.2 * loading
+                            : parts == 1 && !pairs->a.duals    ? 6 + 1.4 * loading
                                                                : 25 + 2 * loading;
     const double tile_line = (0.6 * (double)width + 2.5) / LANES;
     const double tiled = lines * (double)round_up(pairs->b.count, TILE_COLS) * tile_line +
-                         lines * (40 + vectors) + cols * (4 + (double)width) + 500;
+                         lines * (40 + 4 * vectors) + cols * (4 + (double)width) + 500;
     return rows * cols * per_pair < tiled;
 }
 
@@ -254,6 +265,7 @@ void KERNEL(plan)(dissim_plan *plan) {
     plan->floor = floor_of(&plan->pairs);
     choose(plan);
     plan->doubt = doubt_of(&plan->pairs, plan->method, plan->run);
+    plan->error = sum_error(&plan->pairs, plan->run);
     plan->needs_norms = plan->method == METHOD_CENTRED;
     plan->needs_signs = plan->pairs.measure != MEASURE_EXPECTED &&
                         (plan->method == METHOD_CENTRED || plan->method == METHOD_DIFFERENCE);

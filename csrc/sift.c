@@ -27,6 +27,12 @@ INLINE real loosened(const sieve *s, double limit) {
     if (is_similarity(pairs->form)) return (real)(limit + 3 * TOLERANCE);
     bool is_root = pairs->form == FORM_ROOT;
     if (is_root && limit > sqrt(REAL_MOST / 2)) return INFINITY;
+    const double sine2 = is_root ? limit * limit : limit;
+    if (s->window.method == METHOD_PRODUCT && sine2 > 2 * WIDE_ANGLE) {
+        const double cosine = sqrt(at_least_zero(1 - sine2) + 12 * ROUNDOFF);
+        const double raised = sine2 + 4 * s->window.error * cosine + 24 * ROUNDOFF;
+        return (real)(is_root ? sqrt(raised) : raised);
+    }
     if (pairs->measure == MEASURE_COMPLEX)
         limit += 32 * ROUNDOFF * (is_root ? 1 : 2 * sqrt(limit) + 32 * ROUNDOFF);
     return (real)(limit * (1 + 3 * TOLERANCE) +
@@ -126,7 +132,8 @@ INLINE void sift_row(sieve *s, int64_t row) {
     }
 }
 
-static void sift_window(sieve *s, void *tiles) {
+/* Returns false if a streamed row is refused. */
+static bool sift_window(sieve *s, void *tiles) {
     const dissim_pairs *pairs = &s->window.pairs;
     const int64_t rows = pairs->a.count, cols = pairs->b.count;
     s->stride = round_up(cols, LANES);
@@ -135,6 +142,8 @@ static void sift_window(sieve *s, void *tiles) {
                 v_set(is_similarity(pairs->form) ? -INFINITY : INFINITY));
     KERNEL(fill)(&s->window, &(dissim_sink){SINK_MATRIX, s->keys, 0, s->stride}, whole_of(pairs),
                  tiles);
+    if (!KERNEL(is_window_finite)(&s->window, s->keys, s->window.streams_a ? s->stride : 1))
+        return false;
     if (is_similarity(pairs->form))
         for (int64_t at = 0; at < rows * s->stride; at++) s->keys[at] = -s->keys[at];
     if (s->col_limits)
@@ -143,6 +152,7 @@ static void sift_window(sieve *s, void *tiles) {
                 col < cols ? loosened(s, limit_of(s->collector, s->block.left + col)) : 0;
     for (int64_t row = 0; row < rows; row++) sift_row(s, row);
     offer_waiting(s);
+    return true;
 }
 
 /* The size of a window. Short rows want their values to stay in the second-level cache, and long
@@ -189,8 +199,9 @@ bool KERNEL(sift)(dissim_collector *c, const dissim_plan *plan, dissim_block blo
         for (; left < block.right; left += size.right) {
             s.block = (dissim_block){top, smaller(top + size.bottom, block.bottom), left,
                                      smaller(left + size.right, block.right)};
-            if (!KERNEL(open_window)(plan, s.block, streamed, &s.window)) return false;
-            sift_window(&s, streamed + stream_bytes(plan, size));
+            if (!KERNEL(open_window)(plan, s.block, streamed, &s.window) ||
+                !sift_window(&s, streamed + stream_bytes(plan, size)))
+                return false;
         }
     }
     return true;

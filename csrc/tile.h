@@ -21,6 +21,7 @@ typedef enum {
     STEP_PRODUCT,
     STEP_DIFFERENCE,
     STEP_DUAL_DIFFERENCE, /* (a - b).(dual a - dual b); the duals follow the `count` features */
+    STEP_COMPLEX_DIFFERENCE, /* |b - a|^2 on a's line, and (i a).(b - a) on the next */
 } tile_step;
 
 typedef struct { vec at[TILE_ROWS][TILE_VECS]; } tile;
@@ -34,7 +35,12 @@ INLINE void tile_add_feature(tile_step step, int rows, bool starts, const real *
         vec a = v_set(left[r * LEFT_STRIDE]);
         UNROLL for (int v = 0; v < TILE_VECS; v++) {
             vec x = a, y = b[v];
-            if (step != STEP_PRODUCT) x = y = v_sub(a, b[v]);
+            if (step == STEP_COMPLEX_DIFFERENCE) {
+                y = v_sub(b[v], v_set(left[(r - r % 2) * LEFT_STRIDE]));
+                x = r % 2 ? a : y;
+            } else if (step != STEP_PRODUCT) {
+                x = y = v_sub(a, b[v]);
+            }
             if (step == STEP_DUAL_DIFFERENCE)
                 y = v_sub(v_set(left[r * LEFT_STRIDE + count]),
                           v_load(right + count * TILE_COLS + v * LANES));

@@ -2,9 +2,10 @@
 
 #if DISSIM_BITS == 64
 
-/* Below this width a vector load would wait for the scalar stores that wrote the row. */
-#define SHORT 8
+/* So few features are summed one by one. */
+#define FEW 4
 #define BATCH 64
+#define BATCH_REALS 1536
 /* Between these, no square has overflowed, and none that matters has underflowed. */
 #define LEAST_SQUARED 1e-200
 #define MOST_SQUARED 1e200
@@ -29,15 +30,9 @@ INLINE vec add_product(vec sum, const void *a, bool has_floats, const double *b,
     return v_fma(x, b ? v_load_upto(b + k, count) : x, sum);
 }
 
-/* a.b, or a.a without b. Short sums are added with Kahan's compensation, so that the error does
- * not grow with n. */
-INLINE double accurate_dot(const void *a, bool has_floats, const double *b, int64_t n) {
-    if (n < SHORT) {
-        double few = 0;
-        for (int64_t k = 0; k < n; k++)
-            few += value_at(a, has_floats, k) * (b ? b[k] : value_at(a, has_floats, k));
-        return few;
-    }
+/* Lanes that add up to a.b, or to a.a without b. Short sums are added with Kahan's compensation,
+ * so that the error does not grow with n. */
+INLINE vec dot_lanes(const void *a, bool has_floats, const double *b, int64_t n) {
     vec sum = v_zero(), excess = v_zero();
     int64_t k = 0;
     for (; k + 8 * LANES <= n; k += 8 * LANES) {
@@ -51,7 +46,52 @@ INLINE double accurate_dot(const void *a, bool has_floats, const double *b, int6
     vec rest = v_sub(v_zero(), excess);
     for (; k + LANES <= n; k += LANES) rest = add_product(rest, a, has_floats, b, k, LANES);
     if (k < n) rest = add_product(rest, a, has_floats, b, k, (n - k) % LANES);
-    return v_sum(v_add(sum, rest));
+    return v_add(sum, rest);
+}
+
+/* Up to BATCH rows, which go through each step together so that none waits for its own sums. */
+typedef struct {
+    const void *values;
+    bool has_floats;
+    int64_t count, width, stride;
+} row_batch;
+
+INLINE const void *row_at(row_batch rows, int64_t i) {
+    return advanced(rows.values, rows.has_floats, i * rows.stride);
+}
+
+/* Each row's product with b, or without b with itself. */
+INLINE void dots(row_batch rows, const double *b, double *restrict out) {
+    const int64_t n = rows.width;
+    const bool has_floats = rows.has_floats;
+    int64_t i = 0;
+    for (; n <= FEW && i < rows.count; i++) {
+        out[i] = 0;
+        for (int64_t k = 0; k < n; k++) {
+            double x = value_at(row_at(rows, i), has_floats, k);
+            out[i] += x * (b ? b[k] : x);
+        }
+    }
+    for (; n < 8 * LANES && i + LANES <= rows.count; i += LANES) {
+        vec lanes[LANES];
+        UNROLL for (int r = 0; r < LANES; r++) lanes[r] = v_zero();
+        int64_t k = 0;
+        VECTORISE for (; k + LANES <= n; k += LANES)
+            UNROLL for (int r = 0; r < LANES; r++)
+                lanes[r] = add_product(lanes[r], row_at(rows, i + r), has_floats, b, k, LANES);
+        if (k < n)
+            UNROLL for (int r = 0; r < LANES; r++)
+                lanes[r] =
+                    add_product(lanes[r], row_at(rows, i + r), has_floats, b, k, (n - k) % LANES);
+        v_store(out + i, v_add(v_zero(), v_sums(lanes)));
+    }
+    for (; i < rows.count; i++) out[i] = v_sum(dot_lanes(row_at(rows, i), has_floats, b, n));
+}
+
+NOINLINE void staged_dots(row_batch rows, const double *b, double *out) {
+    rows.has_floats = false;
+    if (b) dots(rows, b, out);
+    else dots(rows, NULL, out);
 }
 
 INLINE bool is_constant(const double *x, int64_t width, int parts) {
@@ -61,34 +101,47 @@ INLINE bool is_constant(const double *x, int64_t width, int parts) {
 }
 
 /* A large offset leaves its rounding error behind as a new offset, so there is a second round, and
- * a third unless the second shift was small against the row. No double needs more. */
-INLINE void subtract_mean(const dissim_geometry *geometry, double *x, int64_t width) {
-    if (is_constant(x, width, geometry->parts)) {
-        for (int64_t k = 0; k < width; k++) x[k] -= x[k]; /* zero, but an infinity still shows */
-        return;
+ * a third for each row whose second shift was not small against it. No double needs more. */
+INLINE void subtract_means(const dissim_geometry *geometry, row_batch rows) {
+    static const double evens[8] = {1, 0, 1, 0, 1, 0, 1, 0};
+    const int64_t width = rows.width;
+    uint64_t wanted = 0;
+    for (int64_t i = 0; i < rows.count; i++) {
+        double *x = (double *)row_at(rows, i);
+        if (!is_constant(x, width, geometry->parts)) wanted |= (uint64_t)1 << i;
+        else /* zero, but an infinity still shows */
+            for (int64_t k = 0; k < width; k++) x[k] -= x[k];
     }
-    for (int round = 0; round < 3; round++) {
-        double re = accurate_dot(x, false, geometry->averages, width), im = 0;
-        vec mean = v_set(re);
-        if (geometry->parts == 2) {
-            static const double evens[8] = {1, 0, 1, 0, 1, 0, 1, 0};
-            im = accurate_dot(x, false, geometry->averages + width, width);
-            mean = v_if_less(v_zero(), v_load(evens), mean, v_set(im));
+    for (int round = 0; round < 3 && wanted; round++) {
+        double res[BATCH], ims[BATCH];
+        staged_dots(rows, geometry->averages, res);
+        if (geometry->parts == 2) staged_dots(rows, geometry->averages + width, ims);
+        for (uint64_t left = wanted; left; left &= left - 1) {
+            const int i = __builtin_ctzll(left);
+            double *x = (double *)row_at(rows, i), re = res[i], im = 0;
+            vec mean = v_set(re);
+            if (geometry->parts == 2)
+                mean = v_if_less(v_zero(), v_load(evens), mean, v_set(im = ims[i]));
+            const double first = (x[0] - re) * (geometry->roots ? geometry->roots[0] : 1);
+            for (int64_t k = 0; k < width; k += LANES) v_store(x + k, v_sub(v_load(x + k), mean));
+            if (round && (re * re + im * im) * (double)width < first * first)
+                wanted ^= (uint64_t)1 << i;
         }
-        for (int64_t k = 0; k < width; k += LANES) v_store(x + k, v_sub(v_load(x + k), mean));
-        double first = geometry->roots ? x[0] * geometry->roots[0] : x[0];
-        if (round && (re * re + im * im) * (double)width < first * first) return;
     }
 }
 
-/* Centres and weights x in place; returns its squared length. Whole vectors are stored, as a load
- * would wait for the several stores of a shorter tail. */
-INLINE double transform(const dissim_geometry *geometry, double *x, int64_t width) {
-    if (geometry->averages) subtract_mean(geometry, x, width);
-    if (geometry->roots)
-        for (int64_t k = 0; k < width; k += LANES)
-            v_store(x + k, v_mul(v_load(x + k), v_load_upto(geometry->roots + k, width - k)));
-    return accurate_dot(x, false, NULL, width);
+/* Centres and weights staged rows in place. Whole vectors are stored, as a load would wait for the
+ * several stores of a shorter tail. */
+static void transform(const dissim_geometry *geometry, row_batch rows) {
+    rows.has_floats = false;
+    if (geometry->averages) subtract_means(geometry, rows);
+    for (int64_t k = 0; geometry->roots && k < rows.width; k += LANES) {
+        const vec roots = v_load_upto(geometry->roots + k, rows.width - k);
+        for (int64_t i = 0; i < rows.count; i++) {
+            double *x = (double *)row_at(rows, i) + k;
+            v_store(x, v_mul(v_load(x), roots));
+        }
+    }
 }
 
 /* Brings the largest entry near 1, by a power of two and so without rounding. */
@@ -102,94 +155,122 @@ static void rescale(double *x, int64_t width) {
 }
 
 /* Adding zero turns -0 into +0, so that equal vectors have equal bytes. */
+INLINE void store_value(double value, void *unit, bool gives_floats, int64_t at) {
+    if (gives_floats) ((float *)unit)[at] = (float)value + 0.0f;
+    else ((double *)unit)[at] = value + 0.0;
+}
+
+INLINE void store_values(vec values, void *unit, bool gives_floats, int64_t at) {
+    typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
+    const floats narrow = __builtin_convertvector(values, floats) + 0.0f;
+    if (gives_floats) memcpy((float *)unit + at, &narrow, sizeof narrow);
+    else v_store((double *)unit + at, v_add(values, v_zero()));
+}
+
+/* The last vector overlaps the one before, and is read first, as x may lie where `unit` does. */
 INLINE void store_scaled(const void *x, bool has_floats, double factor, int64_t width, void *unit,
                          bool gives_floats, int64_t at) {
-    for (int64_t k = 0; k < width; k++) {
-        double value = value_at(x, has_floats, k) * factor;
-        if (gives_floats)
-            ((float *)unit)[at + k] = (float)value + 0.0f;
-        else
-            ((double *)unit)[at + k] = value + 0.0;
+    if (width < LANES || width <= FEW) {
+        for (int64_t k = 0; k < width; k++)
+            store_value(value_at(x, has_floats, k) * factor, unit, gives_floats, at + k);
+        return;
     }
+    const vec by = v_set(factor), last = values_at(x, has_floats, width - LANES, LANES);
+    for (int64_t k = 0; k + LANES < width; k += LANES)
+        store_values(v_mul(values_at(x, has_floats, k, LANES), by), unit, gives_floats, at + k);
+    store_values(v_mul(last, by), unit, gives_floats, at + width - LANES);
 }
 
-INLINE void load_row(const unit_job *job, int64_t i, int64_t width, double *restrict x) {
-    const void *row = advanced(job->vectors, job->has_floats, i * width);
-    for (int64_t k = 0; k < width; k += LANES)
-        v_store(x + k, values_at(row, job->has_floats, k, width - k));
-}
-
-/* Any row; returns whether it is accepted. */
-NOINLINE bool normalize_row(const unit_job *job, int64_t i) {
-    const dissim_geometry *geometry = &job->intake->geometry;
-    const int64_t width = job->intake->array.width;
-    double *restrict x = job->scratch;
-    load_row(job, i, width, x);
-    double squared = transform(geometry, x, width);
-    if (!(squared > LEAST_SQUARED && squared < MOST_SQUARED)) {
-        load_row(job, i, width, x);
-        if (KERNEL(first_nonfinite)(x, width) >= 0) return false;
-        rescale(x, width);
-        transform(geometry, x, width);
-        rescale(x, width);
-        squared = accurate_dot(x, false, NULL, width);
+/* Copies rows of the job to `to` as doubles, each padded to whole vectors. */
+static row_batch staged(const unit_job *job, int64_t top, int64_t count, double *restrict to) {
+    const int64_t width = job->intake->array.width, stride = round_up(width, LANES);
+    for (int64_t i = 0; i < count; i++) {
+        const void *row = advanced(job->vectors, job->has_floats, (top + i) * width);
+        for (int64_t k = 0; k < width; k += LANES)
+            v_store(to + i * stride + k, values_at(row, job->has_floats, k, width - k));
     }
-    double factor = squared == 0 ? 0 : 1 / sqrt(squared), one = 1;
-    if (job->intake->gives_floats)
-        store_scaled(x, false, factor, width, job->unit, true, i * width);
-    else
-        store_scaled(x, false, factor, width, job->unit, false, i * width);
-    if (squared == 0) store_scaled(&one, false, 1, 1, job->traces, job->intake->gives_floats, i);
-    return squared != 0 || geometry->allows_undefined;
+    return (row_batch){to, false, count, width, stride};
 }
 
-/* The same bits, for rows that need only scaling, with their roots and divisions a vector at a
- * time. Does nothing, and returns false, if any of the rows is not of moderate length. */
-INLINE bool scale_rows(const void *x, bool has_floats, int64_t rows, int64_t width, void *unit) {
+/* Writes the rows at unit length, with their roots and divisions a vector at a time. Does nothing,
+ * and returns false, if any of them is not of moderate length. */
+INLINE bool scale_rows(row_batch rows, void *unit, bool gives_floats) {
     double factors[BATCH + LANES];
-    for (int64_t i = 0; i < rows; i++)
-        factors[i] = accurate_dot(advanced(x, has_floats, i * width), has_floats, NULL, width);
-    v_store(factors + rows, v_set(1));
-    for (int64_t i = 0; i < rows; i += LANES) {
+    dots(rows, NULL, factors);
+    v_store(factors + rows.count, v_set(1));
+    for (int64_t i = 0; i < rows.count; i += LANES) {
         vec squared = v_load(factors + i);
         if (v_not_above(squared, v_set(LEAST_SQUARED)) | v_not_above(v_set(MOST_SQUARED), squared))
             return false;
         v_store(factors + i, v_div(v_set(1), v_sqrt(squared)));
     }
-    for (int64_t i = 0; i < rows; i++) {
+    for (int64_t i = 0; i < rows.count; i++) {
         /* The next batch, as memory would otherwise rest while this one is scaled. */
-        if (width >= SHORT && rows > 1)
-            for (int64_t k = 0; k < width; k += CACHE_LINE / (has_floats ? 4 : 8))
-                prefetch(advanced(x, has_floats, (rows + i) * width + k));
-        store_scaled(advanced(x, has_floats, i * width), has_floats, factors[i], width, unit,
-                     has_floats, i * width);
+        if (rows.width > FEW && rows.count > 1)
+            for (int64_t k = 0; k < rows.width; k += CACHE_LINE / (rows.has_floats ? 4 : 8))
+                prefetch(advanced(row_at(rows, rows.count + i), rows.has_floats, k));
+        store_scaled(row_at(rows, i), rows.has_floats, factors[i], rows.width, unit, gives_floats,
+                     i * rows.width);
     }
     return true;
 }
 
 /* A constant width lets the compiler put several rows into a vector. */
-#define BY_WIDTH(width, call) \
-    ((width) == 2 ? call(2) : (width) == 3 ? call(3) : (width) == 4 ? call(4) : call(width))
+NOINLINE bool scale_any_rows(row_batch rows, void *unit, bool gives_floats) {
+#define SCALE(has_floats, gives_floats, width, stride) \
+    scale_rows((row_batch){rows.values, has_floats, rows.count, width, stride}, unit, gives_floats)
+#define NARROW(n) (gives_floats ? SCALE(true, true, n, n) : SCALE(false, false, n, n))
+    if (rows.has_floats == gives_floats && rows.stride == rows.width) switch (rows.width) {
+        case 2: return NARROW(2);
+        case 3: return NARROW(3);
+        case 4: return NARROW(4);
+    }
+    if (rows.has_floats) return SCALE(true, true, rows.width, rows.stride);
+    return gives_floats ? SCALE(false, true, rows.width, rows.stride)
+                        : SCALE(false, false, rows.width, rows.stride);
+}
 
-NOINLINE bool scale_any_rows(const void *x, bool has_floats, int64_t rows, int64_t width,
-                             void *unit) {
-#define FLOATS(width) scale_rows(x, true, rows, width, unit)
-#define DOUBLES(width) scale_rows(x, false, rows, width, unit)
-    return has_floats ? BY_WIDTH(width, FLOATS) : BY_WIDTH(width, DOUBLES);
+INLINE void *unit_at(const unit_job *job, int64_t i) {
+    return (void *)advanced(job->unit, job->intake->gives_floats, i * job->intake->array.width);
+}
+
+/* A row of any length, none included; returns whether it is accepted. */
+NOINLINE bool normalize_row(const unit_job *job, int64_t i) {
+    const dissim_geometry *geometry = &job->intake->geometry;
+    const bool gives_floats = job->intake->gives_floats;
+    double *x = job->scratch;
+    const row_batch row = staged(job, i, 1, x);
+    transform(geometry, row);
+    if (scale_any_rows(row, unit_at(job, i), gives_floats)) return true;
+    staged(job, i, 1, x);
+    if (KERNEL(first_nonfinite)(x, row.width) >= 0) return false;
+    rescale(x, row.width);
+    transform(geometry, row);
+    rescale(x, row.width);
+    if (scale_any_rows(row, unit_at(job, i), gives_floats)) return true;
+    memset(unit_at(job, i), 0, (size_t)row.width * (gives_floats ? 4 : 8));
+    store_value(1, job->traces, gives_floats, i);
+    return geometry->allows_undefined;
 }
 
 int64_t KERNEL(normalize)(const unit_job *job) {
     const dissim_intake *intake = job->intake;
-    const int64_t width = intake->array.width, batch = smaller(BATCH, 1024 / (width + 1) + 1);
+    const int64_t width = intake->array.width;
+    const int64_t fitting = smaller(BATCH, BATCH_REALS / round_up(larger(width, 1), LANES));
+    const int64_t height = fitting < LANES ? fitting : fitting / LANES * LANES;
     const bool only_scales = !intake->geometry.averages && !intake->geometry.roots &&
                              job->has_floats == intake->gives_floats;
-    for (int64_t top = 0; top < job->count; top += batch) {
-        int64_t rows = smaller(batch, job->count - top);
-        if (only_scales &&
-            scale_any_rows(advanced(job->vectors, job->has_floats, top * width), job->has_floats,
-                           rows, width, (void *)advanced(job->unit, job->has_floats, top * width)))
-            continue;
-        for (int64_t i = top; i < top + rows; i++)
+    _Alignas(CACHE_LINE) double stage[BATCH_REALS];
+    for (int64_t top = 0, count; top < job->count; top += count) {
+        count = smaller(larger(height, 1), job->count - top);
+        row_batch rows = {advanced(job->vectors, job->has_floats, top * width), job->has_floats,
+                          count, width, width};
+        if (!only_scales) {
+            rows = staged(job, top, count, height ? stage : job->scratch);
+            transform(&intake->geometry, rows);
+        }
+        if (scale_any_rows(rows, unit_at(job, top), intake->gives_floats)) continue;
+        for (int64_t i = top; i < top + count; i++)
             if (!normalize_row(job, i)) return i;
     }
     return -1;

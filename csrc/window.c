@@ -2,6 +2,7 @@
 
 #include "batch.h"
 #include "layout.h"
+#include "unit.h"
 
 #define MOST_ROWS 2048
 
@@ -13,8 +14,9 @@ INLINE bool is_in_place(const dissim_intake *intake) {
 int64_t KERNEL(window_rows)(const dissim_plan *plan) {
     const dissim_array *array = &plan->stream->array;
     int64_t rows = smaller(piece_rows(array, array->width), MOST_ROWS);
+    if (plan->method == METHOD_PAIRWISE)
+        return is_in_place(plan->stream) ? round_up(rows, 6 * GRID) : rows; /* for whole grids */
     /* Each window packs the other side again, and should fill its last tile. */
-    if (plan->method == METHOD_PAIRWISE) return rows;
     int64_t other = plan->streams_a ? plan->pairs.b.count : plan->pairs.a.count;
     return round_up(larger(rows, 4 * other), TILE_ROWS * TILE_COLS / 2);
 }
@@ -47,9 +49,13 @@ static bool take_in(const dissim_plan *plan, dissim_rows *rows, dissim_survey *s
     const int64_t padded = round_up(count, LINE_REALS);
     real *values = line_aligned(scratch), *traces = values + copied_reals(intake, count);
     memset(traces, 0, (size_t)count * sizeof(real));
-    if (KERNEL(take)(intake, first, first + count, is_in_place(intake) ? NULL : values, traces,
-                     (double *)(traces + 4 * padded)) >= 0)
-        return false;
+    if (intake->geometry.parts) {
+        double *row = (double *)(traces + 4 * padded);
+        if (KERNEL(take)(intake, first, first + count, values, traces, row) >= 0) return false;
+    } else if (!is_in_place(intake)) {
+        const dissim_block block = {first, first + count, 0, rows->width};
+        KERNEL(lay_rows)(&intake->array, block, values);
+    }
     rows->values = is_in_place(intake) ? array_at(&intake->array, first, 0) : values;
     rows->traces = traces, rows->count = count;
     survey->norms = plan->needs_norms ? traces + padded : NULL;
@@ -67,8 +73,17 @@ bool KERNEL(open_window)(const dissim_plan *plan, dissim_block block, void *scra
     if (!plan->stream || !plan->streams_a) narrow(plan, &pairs->a, &window->a, block.top, rows);
     if (!plan->stream || plan->streams_a) narrow(plan, &pairs->b, &window->b, block.left, cols);
     if (!plan->stream) return true;
+    window->is_unchecked = !plan->stream->geometry.parts;
     return plan->streams_a ? take_in(plan, &pairs->a, &window->a, block.top, rows, scratch)
                            : take_in(plan, &pairs->b, &window->b, block.left, cols, scratch);
+}
+
+bool KERNEL(is_window_finite)(const dissim_plan *window, const real *values, int64_t step) {
+    if (!window->is_unchecked) return true;
+    const dissim_rows *rows = window->streams_a ? &window->pairs.a : &window->pairs.b;
+    int is_finite = true;
+    for (int64_t i = 0; i < rows->count; i++) is_finite &= values[i * step] <= REAL_MOST;
+    return is_finite || KERNEL(first_nonfinite)(rows->values, rows->count * rows->width) < 0;
 }
 
 /* `fill`, for a plan with a stream and a plain matrix as the sink. The scratch memory has
@@ -86,6 +101,8 @@ bool KERNEL(fill_streamed)(const dissim_plan *plan, const dissim_sink *sink, dis
                          block.left * result_parts(&plan->pairs);
         dissim_sink part = {SINK_MATRIX, (real *)sink->out + corner, 0, sink->stride};
         KERNEL(fill)(&window, &part, whole_of(&window.pairs), tiles);
+        if (!KERNEL(is_window_finite)(&window, part.out, plan->streams_a ? part.stride : 1))
+            return false;
     }
     return true;
 }
@@ -98,8 +115,9 @@ bool KERNEL(pair_streamed)(const dissim_plan *plan, int64_t start, int64_t stop,
         dissim_plan window;
         if (!KERNEL(open_window)(plan, (dissim_block){top, bottom, top, bottom}, scratch, &window))
             return false;
-        KERNEL(paired)(&window.pairs, 0, bottom - top,
-                       (real *)out + top * result_parts(&plan->pairs));
+        real *values = (real *)out + top * result_parts(&plan->pairs);
+        KERNEL(paired)(&window.pairs, 0, bottom - top, values);
+        if (!KERNEL(is_window_finite)(&window, values, 1)) return false;
     }
     return true;
 }

@@ -15,8 +15,9 @@ from oracles import (
     hard_rows,
 )
 from scipy.spatial import distance
+from search_oracle import paired_matrix
 
-from dissim import Directions, Uncertain, cdist, paired, pdist
+from dissim import Directions, Uncertain, _tiling, cdist, paired, pdist
 from dissim._kernels.tiles import Plan
 
 pytestmark = pytest.mark.usefixtures("isa")
@@ -70,11 +71,30 @@ def test_nearly_parallel_complex_rows(count, size, features, dtype, rng):
     rows[count + 1] = rows[0]
     A, B = Directions(rows[:count]), Directions(rows[count:])
     if size <= 0.5:
-        assert Plan(A._rows, B._rows, "sine", is_stored=True).method == "centred"
+        assert Plan(A._rows, B._rows, "sine", is_stored=True).method != "product"
     for form in ("sine", "squared"):
         matrix = cdist(A, B, form=form)
         assert_angles(matrix[::13], angles(rows[:count:13], rows[count:], form), form)
         assert matrix[0, 1] == 0
+
+
+@pytest.mark.parametrize("size", [0.3, 0.5, 0.7, 1])
+@pytest.mark.parametrize("features", [21, 300])
+def test_complex_rows_near_several_lines(size, features, dtype, rng):
+    """Most are as near as `size` says; a few are far nearer, equal, or have no direction."""
+    noise = rng.standard_normal((600, 2 * features)).view(complex)
+    sizes = np.finfo(dtype).eps ** np.where(np.arange(600) % 13, 0.4, size)
+    rows = noise[np.arange(600) % 3] + sizes[:, None] * noise
+    rows = (np.exp(1j * rng.uniform(0, 7, (600, 1))) * rows).astype(np.result_type(dtype, 1j))
+    exact = {form: angles(rows[:300:13], rows[302:], form) for form in ("sine", "squared")}
+    rows[300], rows[301] = rows[0], 0
+    A, B = (Directions(each, undefined="orthogonal") for each in (rows[:300], rows[300:]))
+    for form, values in exact.items():
+        assert Plan(A._rows, B._rows, form, is_stored=True).method == "difference"
+        matrix = cdist(A, B, form=form)
+        assert_angles(matrix[::13, 2:], values, form)
+        assert matrix[0, 0] == 0
+        assert_angles(matrix[:, 1], 1, form)
 
 
 @pytest.mark.parametrize("form", ["cos", "abscos", "cos2"])
@@ -94,10 +114,11 @@ def test_nearly_parallel_similarities(form, dtype, rng):
 def test_long_rows_stay_in_the_tiles(features, dtype, rng):
     rows = hard_rows("flat", rng, 18, features, dtype)
     U, L, wide = Uncertain(rows), Directions(rows), rows.astype(np.longdouble)
-    assert Plan(U._rows, None, "squared", is_stored=True).method == "difference"
-    assert_expected(cdist(U)[:2], expected(U[:2], U))
+    many = np.arange(66) % 18
+    assert Plan(U[many]._rows, None, "squared", is_stored=True).method != "pairwise"
+    assert_expected(cdist(U[many])[:2, :18], expected(U[:2], U))
     assert_expected(paired(U, U[::-1]), np.square(wide - wide[::-1]).sum(axis=1))
-    assert_angles(cdist(L, form="cos")[:1], angles(rows[:1], rows, "cos"), "cos")
+    assert_angles(cdist(L[many], form="cos")[:1, :18], angles(rows[:1], rows, "cos"), "cos")
 
 
 @given(
@@ -239,3 +260,24 @@ def test_a_pair_has_the_same_bits_alone_and_in_a_batch(kind, width, dtype, isa, 
     A, B = map(Uncertain if kind == "Uncertain" else Directions, x)
     alone = np.concatenate([paired(A[i], B[i]) for i in range(37)])
     assert paired(A, B).tobytes() == alone.tobytes()
+    assert cdist(A[0], B).tobytes() == paired(A[[0] * 37], B).tobytes()
+    assert cdist(A, B[0]).tobytes() == paired(A, B[[0] * 37]).tobytes()
+
+
+@pytest.mark.parametrize("kind", ["Uncertain", "real", "complex"])
+@pytest.mark.parametrize(("rows", "cols", "width"), [(3, 61, 300), (9, 10, 1030), (30, 3, 4200)])
+def test_grids_have_the_bits_of_pairs(kind, rows, cols, width, dtype, rng):
+    x = rng.standard_normal((rows + cols, width * (1 + (kind == "complex")))).astype(dtype)
+    x[::2] = x[0] + x[::2] / 100
+    x = x.view(np.result_type(dtype, 1j)) if kind == "complex" else x
+    A, B = map(Uncertain if kind == "Uncertain" else Directions, np.split(x, [rows]))
+    for form in A._FORMS:
+        for other, layout in ((B, "matrix"), (None, "mirrored"), (None, "condensed")):
+            wanted = paired_matrix(A, other or A, form)
+            cells = np.triu_indices(rows, 1) if other is None else ...
+            found = np.zeros_like(wanted[cells] if layout == "condensed" else wanted)
+            plan = Plan(A._rows, other and other._rows, form, is_pairwise=True)
+            _tiling.fill(plan, found, layout, range(rows), 1, False)
+            assert (found if layout == "condensed" else found[cells]).tobytes() == wanted[
+                cells
+            ].tobytes()

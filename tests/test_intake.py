@@ -104,6 +104,20 @@ def test_a_stream_names_its_first_bad_row(verb, layout, make, value, message, rn
         VERBS[verb](A, LAYOUTS[layout](x))
 
 
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+@pytest.mark.parametrize(("others", "features"), [(1, 3), (3, 300), (20, 10), (49, 70)])
+def test_one_bad_cell_of_streamed_means_shows_in_any_method(value, others, features, rng):
+    x = rng.standard_normal((3000, features))
+    A = Uncertain(x[:others])
+    x[7] = 1e200
+    assert np.isinf(cdist(A, x)[:, 7]).all()
+    x[2998, -1] = value
+    for call in (cdist, lambda *sides: knn(*sides, k=1)):
+        for sides in ((A, x), (x, A)):
+            with pytest.raises(ValueError, match="in row 2998"):
+                call(*sides)
+
+
 def test_bad_input_leaves_out_as_it_was(rng):
     x, out = rng.standard_normal((30_000, 10)), np.full((1, 30_000), 7.0)
     x[-1, -1] = np.nan

@@ -374,3 +374,15 @@ def test_progress(capsys):
     knn(U3, k=1, progress=True)
     within(U3, radius=1, progress=True)
     assert capsys.readouterr().err.count("100%") >= 2
+
+
+@pytest.mark.parametrize("route", ["exhaustive"], indirect=True)
+@pytest.mark.parametrize("parts", [1, 2])
+@pytest.mark.parametrize("form", ["sine", "squared"])
+def test_sines_that_differ_only_in_their_last_digits(route, isa, dtype, parts, form, rng):
+    """Rows at nearly right angles, where tiles may discard all but a sliver past the limit."""
+    noise = rng.standard_normal((80, 200 * parts)).view(complex if parts == 2 else float)
+    rows = np.eye(80, 200) + np.finfo(dtype).eps ** 0.5 * noise
+    rows = rows @ np.linalg.qr(rng.standard_normal((200, 200))).Q
+    stored = np.result_type(dtype, 1j) if parts == 2 else dtype
+    check_searches(Directions(rows.astype(stored)), form, rng)

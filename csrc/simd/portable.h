@@ -58,9 +58,8 @@ INLINE vec v_swap_pairs(vec a) {
 }
 
 INLINE real v_sum(vec a) {
-    real sum = 0;
-    EACH_LANE sum += a[i];
-    return sum;
+    real sum = a[0] + a[1];
+    return LANES == 2 ? sum : sum + (a[LANES - 2] + a[LANES - 1]);
 }
 
 INLINE vec v_sums(const vec x[LANES]) { LANEWISE(v_sum(x[i])); }

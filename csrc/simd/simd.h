@@ -14,7 +14,7 @@
  *   v_fnma(a, b, c)          c - a b, likewise
  *   v_not_above(a, b)        one bit per lane, set unless a > b (so set for NaN)
  *   v_if_less(a, b, x, y)    x in the lanes where a < b, and y in the others
- *   v_sum(a)                 the lanes added in a fixed order
+ *   v_sum(a)                 the lanes added in a fixed order, with the same bits after v_swap_pairs
  *   v_sums(x)                in lane i, the very bits of v_sum(x[i])
  *   v_swap_pairs(a)          lanes 1, 0, 3, 2, ...
  *   v_transpose, SQUARE      copies a SQUARE x SQUARE block, transposed; SQUARE divides LANES

@@ -23,7 +23,7 @@ Inbox = SimpleQueue[Callable[[], None]]
 # Threads start on demand, so this is only a ceiling.
 _MOST_THREADS = 1024
 # Bytes of an array that are worked on at a time, so that no temporary is the size of the input.
-_SMALLEST_PIECE, _LARGEST_PIECE = 1 << 19, 1 << 22
+_SMALLEST_PIECE, _LARGEST_PIECE = 1 << 21, 1 << 22
 # Fewer rows of a Fortran array would leave most of each cache line to be read again.
 _ROWS_IN_A_LINE = 32
 

@@ -18,7 +18,7 @@ from dissim._types import Array
 # Work is counted in float32 multiply-adds; storing a value costs about this many.
 _STORE_WORK = 32
 # Less than this does not repay waking a thread.
-_WORK_PER_WORKER = 6e6
+_WORK_PER_WORKER = 1e7
 # Less than this is not worth a task, where a worker has others.
 _WORK_PER_TASK = 1e7
 # More than this in one block would keep Ctrl-C waiting.

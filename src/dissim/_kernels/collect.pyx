@@ -1,5 +1,6 @@
 """The sink of a search; csrc/search.h describes its goals and arrays."""
 
+cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
@@ -27,6 +28,8 @@ cdef dict GOALS = {
 }
 
 
+@cython.freelist(8)
+@cython.no_gc
 cdef class Collector:
     """Collects pairs of a and b (a itself, if b is None) into the arrays given."""
 

@@ -53,6 +53,8 @@ MEANS = Geometry(0)
 
 
 @cython.final
+@cython.freelist(8)
+@cython.no_gc
 cdef class Source:
     """A matrix that the kernels can read as it lies."""
 

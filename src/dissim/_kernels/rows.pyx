@@ -1,5 +1,6 @@
 """A collection's arrays as the C core sees them, checked once and held for reuse."""
 
+cimport cython
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS,
     PyBUF_STRIDED,
@@ -44,6 +45,8 @@ cdef dict FORMS = {
 }
 
 
+@cython.freelist(8)
+@cython.no_gc
 cdef class Buffer:
     """An array's memory, whatever its dtype, pinned while this object lives."""
 
@@ -63,6 +66,8 @@ cdef Buffer writable(array):
     return buffer
 
 
+@cython.freelist(8)
+@cython.no_gc
 cdef class Scratch:
     """Working memory, freed with this object."""
 
@@ -153,6 +158,8 @@ cdef class Pattern:
         return twin
 
 
+@cython.freelist(8)
+@cython.no_gc
 cdef class Rows:
     """Real values (n, width), traces (n,), and duals like the values or None.
 

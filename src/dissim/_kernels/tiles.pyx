@@ -42,6 +42,8 @@ cdef int64_t held_rows(Rows rows) noexcept:
 
 
 @cython.final
+@cython.freelist(8)
+@cython.no_gc
 cdef class Plan:
     """How the matrix of a against b (or itself, if b is None) will be computed.
 

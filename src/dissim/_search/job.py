@@ -78,7 +78,8 @@ def verify_cycles(width: int) -> float:
 
 
 def dense_verify_cycles(rows: Rows) -> float:
-    return verify_cycles(rows.shape[1] * rows.values.itemsize // 4)
+    """Complex rows that are near enough to be verified take two passes, each of more terms."""
+    return verify_cycles(rows.shape[1] * rows.values.itemsize // 4) * (1 + 1.5 * rows.is_complex)
 
 
 def block_job(

@@ -22,7 +22,7 @@ _CENTRE_ROWS = 65
 _ALIGNED = 0.5
 _BATCH_BYTES = 1 << 21
 _LARGEST_BATCH = 2048
-_TRIAL_ROWS = 12
+_TRIAL_ROWS, _TRIAL_COLS = 12, 8 * PANEL
 
 
 class Scan:
@@ -70,8 +70,9 @@ class Scan:
 
 
 def _or_sifting(scan: BlockSearch, cycles: float, collector: Collector) -> BlockSearch:
-    """Bytes cannot tell rows apart within tight clusters. A block's first few rows show that, and
-    leave the rest to the tiles; once the screen has worked, no block is tried until it fails."""
+    """Bytes cannot tell rows apart within tight clusters. A block's first few rows, or columns,
+    show that, and leave the rest to the tiles; once the screen has worked, no block is tried until
+    it fails."""
     most_wasted = (1.3 * sift_cycles(collector.a) - cycles) / dense_verify_cycles(collector.a)
     sift = functools.cache(lambda: sifter(collector, 1))
     is_suspect = True
@@ -86,6 +87,13 @@ def _or_sifting(scan: BlockSearch, cycles: float, collector: Collector) -> Block
         if is_suspect and bottom - top >= 4 * _TRIAL_ROWS:
             top += _TRIAL_ROWS
             if fails(fork, top - _TRIAL_ROWS, top, left, right):
+                sift()(fork, top, bottom, left, right)
+                return
+        elif is_suspect and bottom - top > 3 and right - left >= 8 * _TRIAL_COLS:
+            # Many of the first columns pass only because the limits are still loose.
+            scan(fork, top, bottom, left, left + _TRIAL_COLS)
+            left += 2 * _TRIAL_COLS
+            if fails(fork, top, bottom, left - _TRIAL_COLS, left):
                 sift()(fork, top, bottom, left, right)
                 return
         is_suspect = fails(fork, top, bottom, left, right)
