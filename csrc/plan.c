@@ -207,28 +207,36 @@ static void choose_at_a_glance(dissim_plan *plan, int count) {
     plan->method = other;
 }
 
+/* Cycles for the whole matrix, here and below, as fitted to timings with AVX2 and AVX-512. */
+static double pairwise_cycles(const dissim_pairs *pairs) {
+    const int64_t width = pairs->a.width, rows = pairs->a.count, cols = pairs->b.count;
+    const bool is_grid = suits_grids(pairs, rows, cols);
+    const bool is_mean = pairs->measure == MEASURE_EXPECTED;
+    const bool is_real = pairs->measure != MEASURE_COMPLEX && !pairs->a.duals;
+    /* The wider a vector, the more often its load straddles two cache lines. */
+    const double loading = is_grid ? 1.1 : fmax(2.7 * LANES / LINE_REALS, 1);
+    double each = is_mean ? 2 : is_real ? 4.5 : pairs->a.duals ? 40 : 12;
+    if (!(is_real && has_few_terms(TERMS_CHORDS, width)))
+        each += (double)round_up(width, LANES) / LANES * loading * (is_mean ? 1 : 1.5);
+    if (width >= PAIR_VECS * LANES) each += 7;
+    if (is_grid) return (double)round_up(rows, GRID) * (double)round_up(cols, GRID) * each;
+    return (double)smaller(rows, cols) * ((double)larger(rows, cols) * each + 100);
+}
+
+static double tiled_cycles(const dissim_pairs *pairs) {
+    const double vectors = (double)pairs->a.width / LANES;
+    const double lines = (double)round_up(pairs->a.count * parts_of(pairs->measure), TILE_ROWS / 2);
+    const double cols = (double)round_up(pairs->b.count, TILE_COLS);
+    const double packing = lines * (30 + 3 * vectors) + cols * (4 + 4 * vectors);
+    return lines * cols * (vectors / 2 + 5.0 / LANES) + packing + 500;
+}
+
 /* Whether packing, and the empty parts of tiles, would cost more than the pair kernel does. */
 static bool is_too_thin(const dissim_plan *plan) {
     const dissim_pairs *pairs = &plan->pairs;
-    const int64_t width = pairs->a.width, thinner = smaller(pairs->a.count, pairs->b.count);
-    if (thinner <= 3 && (plan->is_stored || width >= 16 * thinner)) return true;
-    if (!plan->is_stored || thinner > 64) return false;
-    const int parts = parts_of(pairs->measure);
-    const bool is_grid = suits_grids(pairs, pairs->a.count, pairs->b.count);
-    const double rows = (double)round_up(pairs->a.count, is_grid ? GRID : 1);
-    const double cols = (double)round_up(pairs->b.count, is_grid ? GRID : 1);
-    const double vectors = (double)round_up(width, LANES) / LANES;
-    const double lines = (double)round_up(pairs->a.count * parts, TILE_ROWS / 2);
-    /* The wider a vector, the more often its load straddles two cache lines. */
-    const double in_runs = 0.8 + 1.5 * LANES / LINE_REALS * (width >= PAIR_VECS * LANES);
-    const double loading = is_grid ? vectors + 8 : vectors * in_runs;
-    const double per_pair = pairs->measure == MEASURE_EXPECTED ? 2 + loading
-                            : parts == 1 && !pairs->a.duals    ? 6 + 1.4 * loading
-                                                               : 25 + 2 * loading;
-    const double tile_line = (0.6 * (double)width + 2.5) / LANES;
-    const double tiled = lines * (double)round_up(pairs->b.count, TILE_COLS) * tile_line +
-                         lines * (40 + 4 * vectors) + cols * (4 + (double)width) + 500;
-    return rows * cols * per_pair < tiled;
+    const int64_t thinner = smaller(pairs->a.count, pairs->b.count);
+    if (thinner <= 3 && (plan->is_stored || pairs->a.width >= 16 * thinner)) return true;
+    return plan->is_stored && thinner <= 64 && pairwise_cycles(pairs) < tiled_cycles(pairs);
 }
 
 static void choose(dissim_plan *plan) {
