@@ -161,7 +161,7 @@ INLINE bool collect(dissim_collector *c, int32_t i, int32_t j, real key) {
     } else if (c->goal == GOAL_PAIRS && c->kept_count++ < c->capacity) {
         ((kept_pair *)c->kept)[c->kept_count - 1] = (kept_pair){i, j, key};
     }
-    return c->goal == GOAL_ENOUGH && at + 1 >= c->k;
+    return c->goal == GOAL_ENOUGH && (at + 1 >= c->k || mirrored_at + 1 == c->k);
 }
 
 /* Whether the goal has any use for this pair, whatever its value. */

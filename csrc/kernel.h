@@ -31,6 +31,14 @@ INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t round_up(int64_t n, int64_t step) { return (n + step - 1) / step * step; }
 
+/* Adds a term to a total that carries its rounding error beside it (Knuth's two-sum). */
+INLINE void add_carefully(double *total, double *rest, double term) {
+    term += *rest;
+    double next = *total + term, taken = next - *total;
+    *rest = (*total - (next - taken)) + (term - taken);
+    *total = next;
+}
+
 INLINE void *line_aligned(void *p) {
     return (char *)p + (CACHE_LINE - (uintptr_t)p % CACHE_LINE) % CACHE_LINE;
 }

@@ -35,14 +35,6 @@ INLINE double power_of_two_below(double x) {
     return x;
 }
 
-/* Adds a term to a total that carries its rounding error beside it (Knuth's two-sum). */
-INLINE void add_carefully(double *total, double *rest, double term) {
-    term += *rest;
-    double next = *total + term, taken = next - *total;
-    *rest = (*total - (next - taken)) + (term - taken);
-    *total = next;
-}
-
 /* Makes every sample of the record a settled one. */
 INLINE void settle(const dissim_summary *how, record *r) {
     if (r->pending == 0) {

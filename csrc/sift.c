@@ -84,15 +84,19 @@ INLINE real limit_around(const sieve *s, const real *keys, int64_t count, int64_
     return high;
 }
 
+/* Returns whether a limit may have fallen. */
+INLINE bool take_in(sieve *s, kept_pair pair) {
+    const int32_t j = (int32_t)s->block.left + pair.j;
+    if (!collect(s->collector, (int32_t)s->block.top + pair.i, j, pair.key)) return false;
+    if (s->col_limits) s->col_limits[pair.j] = loosened(s, limit_of(s->collector, j));
+    return true;
+}
+
 static void offer_waiting(sieve *s) {
     dissim_collector *c = s->collector;
     if (!s->is_exact) KERNEL(verify)(&s->window.pairs, s->candidates, s->waiting, 0);
     c->tally.verified += s->waiting;
-    for (const kept_pair *pair = s->candidates; pair < s->candidates + s->waiting; pair++) {
-        int32_t j = (int32_t)s->block.left + pair->j;
-        if (collect(c, (int32_t)s->block.top + pair->i, j, pair->key) && s->col_limits)
-            s->col_limits[pair->j] = loosened(s, limit_of(c, j));
-    }
+    for (int at = 0; at < s->waiting; at++) take_in(s, s->candidates[at]);
     s->waiting = 0;
 }
 
@@ -102,7 +106,7 @@ INLINE void sift_row(sieve *s, int64_t row) {
     const int64_t first = c->both_ways ? larger(i + 1 - s->block.left, 0) : 0;
     const real *keys = s->keys + row * s->stride;
     double wanted = limit_of(c, i);
-    if (first >= count || wanted == -INFINITY) return;
+    if (first >= count || (wanted == -INFINITY && !s->col_limits)) return;
     real limit = loosened(s, wanted);
     if (c->goal == GOAL_NEAREST && !c->parents && count > c->k + 1) {
         /* Worth it only while more than about k keys are within the row's own limit. */
@@ -113,6 +117,7 @@ INLINE void sift_row(sieve *s, int64_t row) {
         }
     }
     c->tally.bounded += count - first;
+    const bool keeps_no_values = c->goal == GOAL_ENOUGH || c->goal == GOAL_LINK;
     for (int64_t at = first - first % 32; at < count; at += 32) {
         uint32_t bits = 0;
         for (int v = 0; v < 32 && at + v < count; v += LANES) {
@@ -123,9 +128,15 @@ INLINE void sift_row(sieve *s, int64_t row) {
         for (; bits; bits &= bits - 1) {
             int64_t col = at + lowest_bit(bits);
             if (col < first || col >= count || !is_eligible(c, i, s->block.left + col)) continue;
-            s->candidates[s->waiting++] = (kept_pair){(int32_t)row, (int32_t)col, keys[col]};
-            if (s->waiting < s->batch) continue;
-            offer_waiting(s);
+            const kept_pair pair = {(int32_t)row, (int32_t)col, keys[col]};
+            /* Those goals need the pair kernel only for close calls. */
+            if (keeps_no_values && loosened(s, pair.key) <= c->limit) {
+                if (!take_in(s, pair)) continue;
+            } else {
+                s->candidates[s->waiting++] = pair;
+                if (s->waiting < s->batch) continue;
+                offer_waiting(s);
+            }
             real latest = loosened(s, limit_of(c, i));
             limit = latest < limit ? latest : limit;
         }
@@ -192,7 +203,8 @@ bool KERNEL(sift)(dissim_collector *c, const dissim_plan *plan, dissim_block blo
     /* Limits tighten only between batches, but long rows are read once for each. */
     s.batch = plan->pairs.a.width < RUN_REALS ? PAIR_BATCH : MOST_LISTED;
     s.least = line_aligned(scratch), s.keys = s.least + 2 * line;
-    s.col_limits = c->both_ways && c->goal == GOAL_NEAREST ? s.least + line : NULL;
+    const bool limits_fall = c->goal == GOAL_NEAREST || c->goal == GOAL_ENOUGH;
+    s.col_limits = c->both_ways && limits_fall ? s.least + line : NULL;
     char *streamed = (char *)(s.least + reals_for(size));
     for (int64_t top = block.top; top < block.bottom; top += size.bottom) {
         int64_t left = c->both_ways ? larger(block.left, top) : block.left;

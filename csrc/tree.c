@@ -69,11 +69,12 @@ int64_t KERNEL(split)(const dissim_rows *rows, bool by_trace, void *node, int64_
     return left;
 }
 
-/* Copies the rows at these positions of the order; padding repeats the last row. */
-void KERNEL(enclose)(const dissim_rows *rows, const dissim_tree *tree, int64_t start,
-                     int64_t stop) {
-    for (int64_t at = start; at < stop; at++) {
+/* Padding repeats the last row. */
+INLINE void copy_leaf(const dissim_rows *rows, const dissim_tree *tree, int64_t first) {
+    for (int64_t at = first; at < first + DISSIM_LEAF; at++) {
         int32_t id = tree->ids[smaller(at, tree->count - 1)];
+        int32_t later = tree->ids[smaller(at + 2 * DISSIM_LEAF, tree->count - 1)];
+        prefetch(row_of(rows, later)), prefetch((const real *)rows->traces + later);
         const real *row = row_of(rows, id);
         real *point = point_at(tree, at);
         for (int64_t k = 0; k < rows->width; k++) point[k] = row[k];
@@ -84,10 +85,14 @@ void KERNEL(enclose)(const dissim_rows *rows, const dissim_tree *tree, int64_t s
 INLINE real lower(real a, real b) { return a < b ? a : b; }
 INLINE real higher(real a, real b) { return a > b ? a : b; }
 
-static void enclose_node(const dissim_tree *tree, tree_node node) {
+/* Takes the boxes that lie `levels` further down as they are. */
+static void enclose_node(const dissim_rows *rows, const dissim_tree *tree, tree_node node,
+                         int64_t levels) {
+    if (!levels) return;
     int64_t width = tree->width;
     real *box = box_of(tree, node);
     if (node.leaves == 1) {
+        copy_leaf(rows, tree, node.first_leaf * DISSIM_LEAF);
         const real *points = point_at(tree, node.first_leaf * DISSIM_LEAF);
         for (int64_t k = 0; k <= width; k++) {
             real low = points[k], high = low;
@@ -100,11 +105,19 @@ static void enclose_node(const dissim_tree *tree, tree_node node) {
         }
         return;
     }
-    enclose_node(tree, left_child(node));
-    enclose_node(tree, right_child(node));
+    enclose_node(rows, tree, left_child(node), levels - 1);
+    enclose_node(rows, tree, right_child(node), levels - 1);
     const real *left = box_of(tree, left_child(node)), *right = box_of(tree, right_child(node));
     for (int64_t k = 0; k <= 2 * width; k++)
         box[k] = k % 2 ? higher(left[k], right[k]) : lower(left[k], right[k]);
 }
 
-void KERNEL(enclose_nodes)(const dissim_tree *tree) { enclose_node(tree, root_node(tree)); }
+/* Copies the rows of one of the subtrees at a depth above which there is no leaf, and draws its
+ * boxes. Once they are all done, subtree -1 stands for the nodes above them. */
+void KERNEL(enclose)(const dissim_rows *rows, const dissim_tree *tree, int64_t depth,
+                     int64_t subtree) {
+    tree_node node = root_node(tree);
+    for (int64_t level = depth - 1; subtree >= 0 && level >= 0; level--)
+        node = subtree >> level & 1 ? right_child(node) : left_child(node);
+    enclose_node(rows, tree, node, subtree < 0 ? depth : INT64_MAX);
+}

@@ -54,7 +54,7 @@ def test_dbscan_and_outliers(route, isa, case, least):
     theirs = DBSCAN(0.5, min_samples=least, metric="precomputed").fit_predict(1.0 - near)
     assert np.array_equal(dbscan(A, min_samples=least, **limit), theirs)
     for most_rows in (0, len(A)):
-        with mock.patch("dissim._density._MOST_MATRIX_ROWS", most_rows):
+        with mock.patch("dissim._search.base._FEW_TO_COUNT", most_rows):
             found = outliers(A, min_neighbors=least - 1, **limit)
         assert np.array_equal(found, near.sum(axis=1) < least)
 
@@ -67,6 +67,20 @@ def test_dbscan_equals_scikit_learn_on_any_workers(features, eps):
         assert np.array_equal(
             dbscan(Uncertain(x), radius=eps, min_samples=9, form="root", workers=workers), theirs
         )
+
+
+def test_dbscan_in_many_spans_and_windows(monkeypatch, rng):
+    x = rng.random((70_000, 2))
+    monkeypatch.setattr("dissim._density._BORDER_PAIRS", 100_000)
+    theirs = DBSCAN(0.005, min_samples=7).fit(x)
+    for workers in (1, 64):
+        ours = dbscan(Uncertain(x), radius=0.005, min_samples=7, form="root", workers=workers)
+        assert np.array_equal(ours, theirs.labels_)
+
+
+def test_dbscan_without_rows_or_cores():
+    assert dbscan(Uncertain(np.empty((0, 2))), radius=1).shape == (0,)
+    assert dbscan(Uncertain([0, 1, 9]), radius=1, min_samples=3).tolist() == [-1, -1, -1]
 
 
 @pytest.mark.parametrize(
@@ -92,7 +106,7 @@ def test_the_signed_criterion_keeps_opposites_apart():
 
 
 @few
-@given(cases(), st.sampled_from([-1e9, -2e5, 1e9]))
+@given(cases(), st.sampled_from([-1e9, -4e5, 1e9]))
 def test_canopies(route, case, credit):
     A, form, matrix, rng = case
     tight, loose = rng.choice(ranking(matrix, form, None)[0])[[2, 9]]

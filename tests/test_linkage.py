@@ -8,6 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracles import HARD_KINDS, TOLERANCE, hard_rows
 from scipy.cluster import hierarchy
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial import Delaunay
 
 import dissim
 from dissim import Directions, Uncertain, _linkage, _memory, linkage, pdist
@@ -135,6 +138,19 @@ def test_single_linkage(dtype, rng):
             found = linkage(A, "single", form=form)
         tolerance = TOLERANCE[np.dtype(dtype)]
         np.testing.assert_allclose(hierarchy.cophenet(found), hierarchy.cophenet(wanted), tolerance)
+
+
+@pytest.mark.parametrize("levels", [60, 400, 2**40])
+def test_single_linkage_in_many_spans(levels, rng):
+    x = np.unique(rng.integers(levels, size=(70_000, 2)), axis=0) / levels
+    x = rng.permutation(x)
+    U, corners = Uncertain(x), Delaunay(x).simplices  # whose sides hold a least spanning tree
+    a, b = np.unique(np.sort(np.c_[corners.ravel(), np.roll(corners, 1, 1).ravel()]), axis=0).T
+    sides = coo_array((np.square(x[a] - x[b]).sum(axis=1), (a, b)), (len(x), len(x)))
+    found = linkage(U, "single", workers=64)
+    assert found[-1, 3] == len(x)
+    np.testing.assert_allclose(found[:, 2], np.sort(minimum_spanning_tree(sides).data), 1e-11)
+    assert found.tobytes() == linkage(U, "single", workers=1).tobytes()
 
 
 @pytest.mark.parametrize("method", ["single", *CHAINED])

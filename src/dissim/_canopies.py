@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dissim import _clusters, _memory, _pool, _stored
 from dissim._collection import Collection
+from dissim._kernels import gaps
 from dissim._kernels.rows import Pattern
 from dissim._operands import SIMILARITIES, operands
 from dissim._search.base import Base
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 _SMALLEST_BATCH, _LARGEST_BATCH = 32, 2048
 # Costs in values read by the pair kernel: of a call, a pair, a search, and a member that it finds.
 _CALL_WORK, _PAIR_WORK, _SEARCH_WORK, _MEMBER_WORK = 50_000, 24, 8_000_000, 500
-_PASSES_FOR_A_SEARCH = 8  # what preparing the rows costs
+_PASSES_FOR_A_SEARCH, _PREPARING_WORK = 8, 1500  # what preparing a row costs
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -137,12 +139,13 @@ class _Cover:
     def __init__(self, A: Collection, wide: Request, narrow: Request, workers: int | None) -> None:
         self._rows, self._wide, self._narrow, self._workers = A, wide, narrow, workers
         self._is_open = np.ones(len(A), bool)
-        self._centres, self._sizes, self._members = ([np.empty(0, np.int32)] for _ in range(3))
-        self._entries = self._inner_products = self._pivots = 0
+        self._centres, self._starts, self._members = list[int](), [0], [np.empty(0, np.int32)]
+        self._inner_products = self._pivots = 0
         self._search: Join | None = None
         self._batch = _SMALLEST_BATCH
         self._pass_work = _CALL_WORK + len(A) * (A._rows.work + _PAIR_WORK)
-        self._credit = _SEARCH_WORK + _PASSES_FOR_A_SEARCH * self._pass_work
+        preparing = _PASSES_FOR_A_SEARCH * self._pass_work + _PREPARING_WORK * len(A)
+        self._credit = _SEARCH_WORK + preparing
 
     def extend(self, window: slice) -> bool:
         """Add some of the centres in these rows, if any are left."""
@@ -156,13 +159,13 @@ class _Cover:
         return True
 
     def _by_a_pass(self, centre: int) -> None:
-        A, wide, chosen = self._rows, self._wide, np.array([centre], np.int64)
-        keys = wide.keys(_clusters.labelled_values(A, A, wide.form, chosen, self._workers))
-        keys[centre] = -np.inf
-        (members,) = (keys <= wide.limit).nonzero()
-        self._is_open &= keys > self._narrow.limit
-        self._credit += _MEMBER_WORK * len(members) - self._pass_work
-        self._add(chosen, np.array([len(members)]), members.astype(np.int32), len(A) - 1)
+        rows, (form, _, loose) = self._rows._rows, self._wide
+        limits = -1 if form in SIMILARITIES else 1, loose, self._narrow.limit
+        work = functools.partial(gaps.canopy, rows, form, centre, *limits, self._is_open)
+        parts = _clusters.share_out(work, rows.count, rows.work, self._workers)
+        size = sum(map(len, parts))
+        self._credit += _MEMBER_WORK * size - self._pass_work
+        self._add([centre], [size], parts, rows.count - 1)
 
     def _by_a_search(self, uncovered: Array) -> None:
         A, wide, narrow, workers = self._rows, self._wide, self._narrow, self._workers
@@ -180,22 +183,23 @@ class _Cover:
         self._is_open[found.indices[wide.keys(found.data) <= np.float64(narrow.limit)]] = False
         members = np.insert(found.indices, found.indptr[:-1], chosen)
         products = among.verified + search.verified + len(chosen) * self._pivots
-        self._add(chosen, np.diff(found.indptr) + 1, members, products)
+        self._add(chosen.tolist(), (np.diff(found.indptr) + 1).tolist(), [members], products)
         # Where one centre covers most of a batch, comparing within it was wasted.
         self._batch = min(max(2 * len(chosen), _SMALLEST_BATCH), _LARGEST_BATCH)
 
-    def _add(self, centres: Array, sizes: Array, members: Array, inner_products: int) -> None:
-        self._centres.append(centres)
-        self._sizes.append(sizes)
-        self._members.append(members)
+    def _add(
+        self, centres: list[int], sizes: list[int], members: list[Array], inner_products: int
+    ) -> None:
+        self._centres += centres
+        self._members += members
+        for size in sizes:
+            self._starts.append(self._starts[-1] + size)
         self._inner_products += inner_products
-        self._entries += len(members)
-        what = f"canopies of {self._entries:,} members"
-        _memory.check_fits(12 * self._entries, what, "tighten loose")
+        entries = self._starts[-1]
+        _memory.check_fits(12 * entries, f"canopies of {entries:,} members", "tighten loose")
 
     def result(self) -> Canopies:
-        centres = np.concatenate(self._centres, dtype=np.int64)
-        starts = np.concatenate([[0], *self._sizes]).cumsum()
+        centres, starts = np.array(self._centres, np.int64), np.array(self._starts, np.int64)
         mask = _mask(np.concatenate(self._members), starts, len(self._rows))
         if self._search is not None:
             mask.sort_indices()

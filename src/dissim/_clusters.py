@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,16 +16,22 @@ from dissim._operands import tolerance
 from dissim._types import Array
 from dissim._uncertain import Uncertain
 
+Result = TypeVar("Result")
+
 # Fewer values than this are not worth dividing into tasks.
 _FEWEST_SHARED_VALUES, _VALUES_PER_ITEM = 1 << 18, 32
 
 
-def share_out(work: Callable[[slice], object], count: int, each: int, workers: int | None) -> None:
-    """Call `work` on spans of items, each of which costs as much as reading so many values."""
-    if count * (each + _VALUES_PER_ITEM) >= _FEWEST_SHARED_VALUES:
-        _pool.run(work, *_tiling.row_spans(count, each, workers))
-    elif count:
-        work(slice(0, count))
+def share_out(
+    work: Callable[[slice], Result], count: int, each: int, workers: int | None
+) -> list[Result]:
+    """The results of `work` on consecutive spans of items, which each cost so many values read."""
+    if count * (each + _VALUES_PER_ITEM) < _FEWEST_SHARED_VALUES:
+        return [work(slice(0, count))] if count else []
+    spans, threads = _tiling.row_spans(count, each, workers)
+    results: dict[int, Result] = {}
+    _pool.run(lambda span: results.__setitem__(span.start, work(span)), spans, threads)
+    return [results[span.start] for span in spans]
 
 
 def labelled_values(
@@ -55,15 +61,25 @@ def distance_errors(rows: Collection) -> tuple[float, float]:
     return 0.75 * tolerance(rows), absolute
 
 
-def near_origin(mean: Array) -> Array:
+def near_origin(mean: Array, workers: int | None, order: Array | None = None) -> Array:
     """A float64 copy of the means, with each feature moved to the origin where that is exact.
 
     Averages of rows far from the origin would otherwise round away what tells them apart. The
     difference of two numbers within a factor of two is exact (Sterbenz).
     """
-    low, high = mean.min(axis=0).astype(np.float64), mean.max(axis=0).astype(np.float64)
-    is_exact = np.where(low > 0, high / 2 <= low, low / 2 >= high)
-    moved: Array = mean - np.where(is_exact, low, 0)
+    count, width = mean.shape
+    ranges = share_out(
+        lambda rows: (mean[rows].min(0), mean[rows].max(0)), count, 8 * width, workers
+    )
+    bounds = np.concatenate(ranges, dtype=np.float64)
+    low, high = bounds.min(axis=0), bounds.max(axis=0)
+    shift = np.where(np.where(low > 0, high / 2 <= low, low / 2 >= high), low, 0)
+    moved = np.empty(mean.shape)
+
+    def move(rows: slice) -> None:
+        np.subtract(mean[rows] if order is None else mean.take(order[rows], 0), shift, moved[rows])
+
+    share_out(move, count, 8 * width, workers)
     return moved
 
 

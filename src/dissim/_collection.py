@@ -227,6 +227,23 @@ class Collection(abc.ABC):
         fields = {name: _rows_of(value, chosen) for name, value in self._fields.items()}
         return self._assemble(fields, self._settings)
 
+    def _taken(self, positions: Array, workers: int | None) -> Self:
+        """The rows at these valid positions, without labels, copied by the workers."""
+        fields: dict[str, Any] = self._fields | {"labels": None}
+        if self._is_sparse:
+            return self._assemble(fields, self._settings)[positions]
+        given = {name: rows for name, rows in fields.items() if rows is not None}
+        for name, rows in given.items():
+            fields[name] = np.empty((len(positions), *rows.shape[1:]), rows.dtype)
+
+        def copy(span: slice) -> None:
+            chosen = positions[span].astype(np.intp, copy=False)
+            for name, rows in given.items():
+                rows.take(chosen, 0, fields[name][span], "clip")  # "raise" would copy twice
+
+        _pool.for_row_pieces(max((fields[name] for name in given), key=np.size), copy, workers)
+        return self._assemble(fields, self._settings)
+
     def _positions(self, rows: Any) -> Array:
         if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
             rows = rows[0]  # as scikit-learn selects rows

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from dissim import _clusters, _parameters
+from dissim import _clusters, _parameters, _pool
 from dissim._collection import Collection
-from dissim._kernels.density import count_near
-from dissim._matrix import cdist
-from dissim._operands import SIMILARITIES, operands, tolerance
-from dissim._search.base import Base
+from dissim._kernels import density, small
+from dissim._operands import operands
+from dissim._search.base import Base, is_small
 from dissim._search.request import Request, threshold_request
 from dissim._search.threshold import Join
 from dissim._types import Array, Form
 
-_BORDER_BYTES = 1 << 24
-# The wider the rows, the more of them it takes to repay preparing a search.
-_FEW_ROWS, _ROWS_PER_FEATURE, _MOST_MATRIX_ROWS, _MOST_MATRIX_WORK = 100, 6, 512, 1 << 29
-_BELOW_OVERFLOW = 1e18  # of any value in any form
+_BORDER_PAIRS = 1 << 21  # that are held at a time
 
 
 def dbscan(
@@ -61,42 +57,71 @@ def dbscan(
     """
     a, _ = operands(A, None, "dbscan", workers)
     request = threshold_request(a, radius, min_cos, form)
-    return clusters_and_cores(a, request, min_samples, workers, progress)[0]
+    return _labelled(a, request, min_samples, workers, progress)[0]
 
 
 def clusters_and_cores(
     collection: Collection, request: Request, min_samples: int, workers: int | None, progress: bool
 ) -> tuple[Array, Array]:
     """The labels of `dbscan`, and the positions of the core rows."""
-    others = min(_parameters.integer(min_samples, "min_samples", 1) - 1, len(collection))
-    base = Base(collection, collection, request, workers)
+    labels, cores = _labelled(collection, request, min_samples, workers, progress)
+    return labels, np.sort(cores).astype(np.intp, copy=False)
+
+
+def _labelled(
+    A: Collection, request: Request, min_samples: int, workers: int | None, progress: bool
+) -> tuple[Array, Array]:
+    """The labels, and the core rows in any order."""
+    others = min(_parameters.integer(min_samples, "min_samples", 1) - 1, len(A))
+    base = Base(A, A, request, workers)
+    # Rows that are near each other then lie together in memory, and so do their counts and parents.
+    order, rows = base.put_in_order(workers).astype(np.int32, copy=False), base.collection
     counts = Join(base, None, request, workers).counts(others, progress)
-    cores, borders = (
-        np.flatnonzero(counts >= others),
-        np.flatnonzero((counts < others) & (counts > 0)),
+    labels = np.empty(len(A), np.int64)
+    kinds = _clusters.share_out(
+        lambda span: density.sort_out(counts, others, order, labels, span), len(A), 0, workers
     )
-    if len(cores) < len(collection):
+    cores, names, borders = map(np.concatenate, zip(*kinds, strict=True)) if kinds else [order] * 3
+    del kinds
+    if len(cores) < len(A):
         del base
-        core_rows = collection[cores]
+        core_rows = rows._taken(cores, workers)
         base = Base(core_rows, core_rows, request, workers)
 
     parents = np.arange(len(cores), dtype=np.int32)
     Join(base, None, request, workers).run("link", progress, parents=parents)
-    while not np.array_equal(parents, grandparents := parents[parents]):
-        parents = grandparents
-    clusters = (np.cumsum(parents == np.arange(len(cores))) - 1)[parents]
-    labels = np.full(len(collection), -1)
-    labels[cores] = clusters
+    clusters = density.Clusters(parents, names, labels)
+    if roots := _clusters.share_out(clusters.find_firsts, len(cores), 0, workers):
+        clusters.number(np.concatenate(roots))
+        _clusters.share_out(clusters.label_cores, len(cores), 0, workers)
+        for window in _pool.spans(len(borders), _BORDER_PAIRS // max(others, 1) + 1):
+            some = borders[window]
+            join = Join(base, rows._taken(some, workers), request, workers)
+            _attach(clusters, join, order.take(some), counts.take(some), rows, workers)
+    return labels, names
 
-    # A row that is not core has few neighbours, so these pairs are few too.
-    for rows, block in Join(base, collection[borders], request, workers).blocks(
-        _BORDER_BYTES, False
-    ):
-        reached = np.flatnonzero(np.diff(block.indptr))
-        if len(reached):
-            first = np.minimum.reduceat(clusters[block.indices], block.indptr[reached])
-            labels[borders[rows][reached]] = first
-    return labels, cores
+
+def _attach(
+    clusters: density.Clusters,
+    join: Join,
+    names: Array,
+    counts: Array,
+    like: Collection,
+    workers: int | None,
+) -> None:
+    """Label border rows. Their neighbours were counted in full, which bounds the core ones."""
+    limits = counts.cumsum()
+    starts = limits - counts
+    ends, found = starts.copy(), np.empty(limits[-1], np.int32)
+    join.run(
+        "fill", False, keys=np.empty(len(found), like._values.dtype), indices=found, counts=ends
+    )
+    _clusters.share_out(
+        lambda span: clusters.label_borders(names[span], starts[span], ends[span], found),
+        len(names),
+        len(found) // len(names),
+        workers,
+    )
 
 
 def outliers(
@@ -137,23 +162,8 @@ def outliers(
     a, _ = operands(A, None, "outliers", workers)
     request = threshold_request(a, radius, min_cos, form)
     needed = min(_parameters.integer(min_neighbors, "min_neighbors", 0), len(a))
-    counts = None if progress else _counts_by_matrix(a, request, needed, workers)
-    if counts is None:
+    if not progress and is_small(a, a, workers):
+        counts = small.counts(a._rows, request.form, request.limit, needed)
+    else:
         counts = Join(Base(a, a, request, workers), None, request, workers).counts(needed, progress)
     return counts < needed
-
-
-def _counts_by_matrix(
-    A: Collection, request: Request, enough: int, workers: int | None
-) -> Array | None:
-    """For few rows, half of the matrix is quicker than a search, which meets each pair twice."""
-    (n, width), (form, _, limit) = A._rows.shape, request
-    is_few = 0 < n <= min(_FEW_ROWS + _ROWS_PER_FEATURE * width, _MOST_MATRIX_ROWS)
-    is_plain = not (A._is_sparse or A._rows.has_duals) and limit < _BELOW_OVERFLOW
-    if not (is_few and is_plain and n * n * width <= _MOST_MATRIX_WORK):
-        return None
-    sign, slack = -1, 3 * tolerance(A)
-    if form not in SIMILARITIES:
-        sign, slack = 1, slack * abs(limit) + 4 * _clusters.distance_errors(A)[1]
-    matrix = cdist(A, form=form, workers=workers)
-    return count_near(A._rows, form, matrix, sign, limit, slack, enough)

@@ -4,13 +4,18 @@ cimport cython
 from cython cimport floating
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from dissim._kernels.cluster cimport cluster_kernels_for
 from dissim._kernels.core cimport dissim_pairs
-from dissim._kernels.forest cimport root_of
+from dissim._kernels.forest cimport root_of, shared_store_wide
 from dissim._kernels.rows cimport Rows, pairs_of
 
 import numpy as np
+
+cdef enum:
+    BATCH = 1024  # rows that are sorted out at a time, so that no branch has to be guessed
+    SAMPLED = 128
 
 
 cdef union Value:
@@ -30,98 +35,147 @@ cdef inline bint improves(double value, const Edge *edge) noexcept nogil:
 
 @cython.final
 cdef class Forest:
-    """Trees over rows that each have a list of their nearest. A tree's root is its first row.
+    """Trees over rows that each have a list of their nearest.
 
     A row is open while its list reaches into another tree. `low` bounds each row's distance to any
-    other tree from below. `limits` has the value of each root's edge, for a search to lower.
+    other tree from below. `limits` has the value of each root's edge, for a search to lower. A root
+    whose tree takes its edge is a root no more, and keeps that edge for good.
+
+    Workers take spans of rows, and with them the trees whose roots are there. What they must leave
+    to one worker is little if the rows are in the order of a k-d tree. The rows that a method
+    returns last until the next call for that span.
     """
 
     cdef const int64_t[:, ::1] neighbours
-    cdef readonly object roots, limits, first, second, heights
-    cdef readonly int64_t count, open_count  # of trees, and of open rows
-    cdef object held
+    cdef readonly object roots, limits
+    cdef object held, lists
     cdef Edge *edges
     cdef int32_t *root
-    cdef int32_t *trees
-    cdef int32_t *sizes
-    cdef int32_t *open_rows
-    cdef int32_t *targets  # beside the open rows
+    cdef int32_t *hooks  # per root: itself, or a root that its tree has joined
+    cdef int32_t *targets  # per row: the first on its list in another tree, or -1
+    cdef int32_t *listed
     cdef double *low
+    cdef int64_t *limit_bits
 
     def __cinit__(self, neighbours):
-        cdef int64_t row, rows = len(neighbours)
-        self.neighbours, self.count, self.open_count = neighbours, rows, rows
+        """Every row needs `plant`."""
+        self.neighbours = neighbours
         # One block, which is quicker for the OS to hand out than many.
-        self.held = np.empty((9, rows))
+        self.held = np.empty((6, len(neighbours)))
         cdef double[:, ::1] reals = self.held
-        integers = self.held[5:].view(np.int32).reshape(8, rows)
+        integers = self.held[4:].view(np.int32).reshape(4, -1)
         cdef int32_t[:, ::1] lists = integers
-        self.limits, self.heights = self.held[3], self.held[4, 1:]
-        self.roots, self.first, self.second = integers[0], integers[1, 1:], integers[2, 1:]
+        self.limits, self.roots, self.lists = self.held[3], integers[0], integers[3]
         self.edges, self.low = <Edge *>&reals[0, 0], &reals[2, 0]
-        self.root, self.trees, self.sizes = &lists[0, 0], &lists[3, 0], &lists[4, 0]
-        self.open_rows, self.targets = &lists[5, 0], &lists[6, 0]
-        with nogil:
-            for row in range(rows):
-                self.root[row] = self.trees[row] = self.open_rows[row] = row
-                self.sizes[row] = 1
+        self.limit_bits = <int64_t *>&reals[3, 0]
+        self.root, self.hooks = &lists[0, 0], &lists[1, 0]
+        self.targets, self.listed = &lists[2, 0], &lists[3, 0]
 
-    def look(self, const floating[:, ::1] values, int64_t start, int64_t stop):
-        """Find the first listed row in another tree, for some of the open rows."""
+    def plant(self, span):
+        cdef int64_t row, start = span.start, stop = span.stop
+        with nogil:
+            for row in range(start, stop):
+                self.root[row] = self.hooks[row] = self.targets[row] = row
+                self.edges[row].value.number, self.edges[row].row = NAN, -1
+
+    def rest_largest(self):
+        """The tree that a sample finds largest sits out the round; the others' edges suffice."""
+        cdef int32_t[SAMPLED] roots
+        cdef int64_t at, other, votes, most = 0, largest = 0
+        for at in range(SAMPLED):
+            roots[at], votes = self.root[at * self.neighbours.shape[0] // SAMPLED], 0
+            for other in range(at + 1):
+                votes += roots[other] == roots[at]
+            if votes > most:
+                most, largest = votes, roots[at]
+        self.edges[largest].value.number = -INFINITY
+
+    cdef inline void _offer(self, int32_t row) noexcept nogil:
+        """Of equal edges the lowest row's wins. With masks, as no branch would be predicted."""
+        cdef Edge *edge = self.edges + self.root[row]
+        cdef Value offered
+        offered.number = self.low[row]
+        cdef int64_t takes = -<int64_t>(
+            improves(offered.number, edge)
+            | (offered.number == edge.value.number) & (row < edge.row)
+        )
+        edge.value.bits ^= (edge.value.bits ^ offered.bits) & takes
+        edge.row ^= (edge.row ^ row) & takes
+        edge.target ^= (edge.target ^ self.targets[row]) & takes
+
+    def look(self, const floating[:, ::1] values, span):
+        """Offer each open row's edge to its tree. Returns those whose roots are in other spans."""
         cdef const int32_t *roots = self.root
         cdef const int64_t *listed
-        cdef int64_t at, row, column, place, k = values.shape[1]
+        cdef int32_t[BATCH] rows
+        cdef int64_t start = span.start, stop = span.stop, first = start, end = start
+        cdef int64_t at, row, column, place, count, own, k = values.shape[1]
         cdef int32_t root
-        cdef bint is_inside
+        cdef bint is_inside, is_own
+        with nogil:
+            while first < stop:
+                count = own = 0
+                for row in range(first, min(first + BATCH, stop)):
+                    rows[count] = row
+                    count += self.targets[row] >= 0
+                for at in range(count):
+                    row = rows[at]
+                    listed, root, place, is_inside = &self.neighbours[row, 0], roots[row], 0, True
+                    for column in range(k):
+                        is_inside &= roots[listed[column]] == root
+                        place += is_inside
+                    place -= is_inside
+                    self.low[row] = values[row, place]
+                    self.targets[row] = listed[place] | -is_inside
+                    rows[own] = self.listed[end] = row
+                    is_own = (start <= root) & (root < stop)
+                    own += is_own & (not is_inside)
+                    end += not (is_own | is_inside)
+                for at in range(own):
+                    self._offer(rows[at])
+                first += BATCH
+            end = start + self._thin_out(self.listed + start, end - start)
+        return self.lists[start:end]
+
+    cdef int64_t _thin_out(self, int32_t *rows, int64_t count) noexcept nogil:
+        """Of ascending rows, drop most that are not their tree's best. Returns how many stay."""
+        cdef int32_t[BATCH] places  # where the best so far is, by the low bits of its root
+        cdef int64_t at, kept = 0
+        cdef int32_t row, place, slot
+        memset(places, 0, sizeof(places))
+        for at in range(count):
+            row = rows[at]
+            slot = self.root[row] & (BATCH - 1)
+            place = places[slot]
+            if not kept or self.root[rows[place]] != self.root[row]:
+                rows[kept], places[slot] = row, kept
+                kept += 1
+            elif self.low[row] < self.low[rows[place]]:
+                rows[place] = row
+        return kept
+
+    def offer(self, const int32_t[::1] rows):
+        cdef int64_t at
+        with nogil:
+            for at in range(rows.shape[0]):
+                self._offer(rows[at])
+
+    def stale(self, span):
+        """The rows that might have a better edge than their tree's, beyond their lists."""
+        cdef int64_t at, start = span.start, stop = span.stop, end = start
+        cdef int32_t root
+        cdef Value limit
         with nogil:
             for at in range(start, stop):
-                row = self.open_rows[at]
-                listed, root, place, is_inside = &self.neighbours[row, 0], roots[row], 0, True
-                for column in range(k):
-                    is_inside &= roots[listed[column]] == root
-                    place += is_inside
-                place -= is_inside
-                self.low[row], self.targets[at] = values[row, place], listed[place] | -is_inside
-
-    def choose(self):
-        """Choose each tree's least edge from the lists."""
-        cdef Edge *edges = self.edges
-        cdef Edge *edge
-        cdef int64_t at, kept = 0, takes
-        cdef Value offered
-        cdef int32_t row, root, target, largest = self.trees[0]
-        with nogil:
-            for at in range(self.count):
-                root = self.trees[at]
-                edges[root].value.number, edges[root].row = NAN, -1
-                largest = root if self.sizes[root] > self.sizes[largest] else largest
-            # The largest tree sits out the round; the others' edges are progress enough.
-            edges[largest].value.number = -INFINITY
-            for at in range(self.open_count):  # with masks, as no branch would be predicted
-                row = self.open_rows[kept] = self.open_rows[at]
-                edge, target = edges + self.root[row], self.targets[at]
-                offered.number = self.low[row]
-                takes = -<int64_t>((target >= 0) & improves(self.low[row], edge))
-                edge.value.bits ^= (edge.value.bits ^ offered.bits) & takes
-                edge.row ^= (edge.row ^ row) & takes
-                edge.target ^= (edge.target ^ target) & takes
-                kept += target >= 0
-        self.open_count = kept
-
-    def stale(self):
-        """The rows that might have a better edge than their tree's, beyond their lists."""
-        cdef double[::1] limits = self.limits
-        cdef int64_t at, found = 0, rows = limits.shape[0]
-        cdef int32_t *listed = self.targets + rows
-        cdef Edge *edge
-        with nogil:
-            for at in range(rows if self.open_count < rows else 0):
-                listed[found] = at
-                found += improves(self.low[at], self.edges + self.root[at])
-            for at in range(self.count if found else 0):
-                edge = self.edges + self.trees[at]
-                limits[self.trees[at]] = INFINITY if edge.row < 0 else edge.value.number
-        return self.held[8].view(np.int32)[rows:][:found]
+                self.listed[end] = at
+                end += improves(self.low[at], self.edges + self.root[at])
+            for at in range(start, end):
+                root = self.root[self.listed[at]]
+                limit.number = INFINITY
+                if self.edges[root].row >= 0:
+                    limit = self.edges[root].value
+                shared_store_wide(self.limit_bits + root, limit.bits)
+        return self.lists[start:end]
 
     def raise_lows(
         self, Rows rows not None, const int32_t[::1] probes, const double[::1] clearances,
@@ -138,10 +192,8 @@ cdef class Forest:
         with nogil:
             for at in range(probes.shape[0]):
                 probe, first = probes[at], max(probes[at] - reach, 0)
-                pairs.b.values = <char *>pairs.a.values + first * pairs.a.width * rows.itemsize
-                pairs.b.traces = <char *>pairs.a.traces + first * rows.itemsize
                 cluster_kernels_for(rows.itemsize).labelled_values(
-                    &pairs, &probe, 0, 0, min(probe + reach, pairs.a.count) - first, &gaps[0]
+                    &pairs, &probe, 0, first, min(probe + reach, pairs.a.count), &gaps[0]
                 )
                 for row in range(first, min(probe + reach, pairs.a.count)):
                     low = max(clearances[at] - growth * gaps[row - first], 0)
@@ -162,29 +214,66 @@ cdef class Forest:
                 edge = self.edges + self.root[rows[at]]
                 self.low[rows[at]] = max(self.low[rows[at]], edge.value.number)
 
-    def join(self):
-        """Add each tree's edge, unless it closes a cycle, as equal ones can."""
-        cdef int32_t[::1] first = self.first, second = self.second
-        cdef double[::1] heights = self.heights
-        cdef int32_t *roots = self.root
-        cdef int64_t at, kept = 0, rows = self.neighbours.shape[0], done = rows - self.count
-        cdef int32_t root, a, b
-        cdef Edge edge
+    def hook(self, span):
+        """Let each tree take its edge. Returns those that might close a longer cycle of ties.
+
+        The edges along a path cannot rise, so those on a cycle are equal. Where two trees have
+        chosen each other, the later one's edge serves.
+        """
+        cdef int32_t[BATCH] trees
+        cdef int64_t start = span.start, stop = span.stop, first = start, end = start, at, count
+        cdef int32_t tree, other
+        cdef Edge *onward
+        cdef bint is_falling, is_mutual
         with nogil:
-            for at in range(self.count):
-                edge = self.edges[self.trees[at]]
-                if edge.row < 0:
-                    continue
-                a, b = root_of(roots, self.trees[at]), root_of(roots, edge.target)
-                if a != b:
-                    roots[max(a, b)] = min(a, b)
-                    self.sizes[min(a, b)] += self.sizes[max(a, b)]
-                    first[done], second[done] = edge.row, edge.target
-                    heights[done] = edge.value.number
-                    done += 1
-            for at in range(rows):
-                roots[at] = roots[roots[at]]  # a parent is lower, and so is flat already
-            for at in range(self.count):
-                root = self.trees[kept] = self.trees[at]
-                kept += roots[root] == root
-        self.count = kept
+            while first < stop:
+                count = 0
+                for at in range(first, min(first + BATCH, stop)):
+                    trees[count] = at
+                    count += self.root[at] == at
+                for at in range(count):
+                    tree = trees[at]
+                    if self.edges[tree].row < 0:
+                        continue
+                    other = self.root[self.edges[tree].target]
+                    onward = self.edges + other
+                    if onward.row < 0:
+                        self.hooks[tree] = other
+                        continue
+                    is_mutual = self.root[onward.target] == tree
+                    is_falling = onward.value.number < self.edges[tree].value.number
+                    self.hooks[tree] = (
+                        other if is_mutual & (other < tree) | is_falling & (not is_mutual) else tree
+                    )
+                    self.listed[end] = tree
+                    end += not (is_mutual | is_falling)
+                first += BATCH
+        return self.lists[start:end]
+
+    def hook_in_turn(self, const int32_t[::1] trees):
+        cdef int64_t at
+        with nogil:
+            for at in range(trees.shape[0]):
+                self.hooks[trees[at]] = root_of(self.hooks, self.root[self.edges[trees[at]].target])
+
+    def flatten(self, span):
+        """Give the rows their new roots, and return those that are roots."""
+        cdef int64_t at, start = span.start, stop = span.stop, end = start
+        with nogil:
+            for at in range(start, stop):
+                self.root[at], self.listed[end] = root_of(self.hooks, self.root[at]), at
+                end += self.root[at] == at
+            for at in range(start, end):
+                self.edges[self.listed[at]].value.number = NAN
+                self.edges[self.listed[at]].row = -1
+        return self.lists[start:end]
+
+    def write(self, const int32_t[::1] names, int32_t[:, ::1] ends, double[::1] heights, span):
+        """Some of the edges of the one tree that is left, between the rows' names."""
+        cdef int64_t at, start = span.start, stop = span.stop
+        cdef Edge *edge
+        with nogil:
+            for at in range(start, stop):
+                edge = self.edges + at + (at >= self.root[0])
+                ends[0, at], ends[1, at] = names[edge.row], names[edge.target]
+                heights[at] = edge.value.number

@@ -62,6 +62,7 @@ cdef extern from "dissim.h" nogil:
         void labelled_values(
             const dissim_pairs *, const int64_t *, int64_t, int64_t, int64_t, double *
         ) nogil
+        void values_from(const dissim_pairs *, int64_t, const int32_t *, int, void *) nogil
         double total_gap(const void *, const double *, const double *, int64_t) nogil
         void narrow_gaps(const dissim_pairs *, const void *, double *, int64_t, int64_t) nogil
         void magnitudes(const void *, int64_t, double *, double *) nogil

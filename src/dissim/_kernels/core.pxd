@@ -192,7 +192,6 @@ cdef extern from "dissim.h" nogil:
         void sort_rows(const dissim_collector *, const int64_t *, int64_t, int64_t, void *) nogil
         int64_t split(const dissim_rows *, c_bool, void *, int64_t, c_bool) nogil
         void enclose(const dissim_rows *, const dissim_tree *, int64_t, int64_t) nogil
-        void enclose_nodes(const dissim_tree *) nogil
         int64_t descend(
             dissim_collector *, const dissim_tree *, const int32_t *, int64_t, int64_t, int64_t
         ) nogil

@@ -1,75 +1,82 @@
-"""Counts neighbours in the matrix of a few rows."""
+"""The labels of DBSCAN, from a forest of its core rows. Workers take spans of the rows.
 
-from cython cimport floating
-from libc.stdint cimport int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+The searches have the rows in an order of their own; a row's name is its number in the input.
+"""
 
-from dissim._kernels.cluster cimport cluster_kernels_for
-from dissim._kernels.core cimport dissim_pairs
-from dissim._kernels.rows cimport Rows, Scratch, memory_of, pairs_of, scratch_of
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from dissim._kernels.forest cimport root_of, shared_load, shared_replace
+from dissim._kernels.rows cimport memory_of
 
 import numpy as np
 
-cdef struct Threshold:
-    double sign, limit, slack
-    int64_t enough
 
-
-cdef inline uint64_t sign_bit(floating value) noexcept nogil:
-    """Unlike a comparison, this is summed in vectors on any CPU."""
-    cdef uint32_t narrow
-    cdef uint64_t wide
-    if floating is float:
-        memcpy(&narrow, &value, 4)
-        return narrow >> 31
-    else:
-        memcpy(&wide, &value, 8)
-        return wide >> 63
-
-
-cdef int64_t count_row(
-    const dissim_pairs *pairs, int64_t row, const floating *values, Threshold to, double *exact
-) noexcept nogil:
-    cdef int64_t col, rows = pairs.a.count
-    cdef floating sign = to.sign, key, low = to.limit - to.slack, high = to.limit + to.slack
-    cdef uint32_t near = 0, far = 0
-    for col in range(rows):
-        near += sign_bit(sign * values[col] - low)
-        far += sign_bit(high - sign * values[col])
-    cdef bint has_doubts = near + far < rows
-    near -= sign_bit(sign * values[row] - low)
-    for col in range(rows if has_doubts else 0):
-        key = sign * values[col]
-        if near >= to.enough:
-            break
-        if not (sign_bit(key - low) or sign_bit(high - key) or col == row):
-            cluster_kernels_for(sizeof(floating)).labelled_values(
-                pairs, &row, 0, col, col + 1, exact
-            )
-            near += to.sign * exact[col] <= to.limit
-    return near
-
-
-def count_near(
-    Rows rows not None, str form, matrix, double sign, double limit, double slack, int64_t enough
+def sort_out(
+    const int64_t[::1] counts, int64_t enough, const int32_t[::1] names, int64_t[::1] labels, span
 ):
-    """For each row, how many others have a value that, times `sign`, is within the limit.
-
-    The pair kernel decides wherever the matrix is within `slack` of it. Counts may stop at
-    `enough`.
-    """
-    cdef dissim_pairs pairs = pairs_of(rows, rows, form)
-    cdef Threshold threshold = Threshold(sign, limit, slack, enough)
-    cdef int64_t row, n = rows.rows.count
-    counts = np.empty(n, np.int64)
-    cdef int64_t *out = <int64_t *>memory_of(counts)
-    cdef void *values = memory_of(matrix)
-    cdef Scratch scratch = scratch_of(8 * n)
-    cdef double *exact = <double *>scratch.memory
+    """The core rows, their names, and the others that have neighbours. Labels start as noise."""
+    cdef int64_t row, start = span.start, stop = span.stop, cores = 0, borders = 0
+    found = np.empty((3, stop - start), np.int32)
+    cdef int32_t[:, ::1] out = found
     with nogil:
-        for row in range(n):
-            if rows.itemsize == 4:
-                out[row] = count_row(&pairs, row, <float *>values + row * n, threshold, exact)
-            else:
-                out[row] = count_row(&pairs, row, <double *>values + row * n, threshold, exact)
-    return counts
+        for row in range(start, stop):
+            out[0, cores], out[1, cores], out[2, borders], labels[row] = row, names[row], row, -1
+            cores += counts[row] >= enough
+            borders += (0 < counts[row]) & (counts[row] < enough)
+    return found[0, :cores], found[1, :cores], found[2, :borders]
+
+
+@cython.final
+cdef class Clusters:
+    """The trees of the core rows, numbered in the order of their least names."""
+
+    cdef object held, keys
+    cdef int32_t *parents
+    cdef const int32_t *names
+    cdef int32_t *numbers  # per root; before `number`, the least name in its tree
+    cdef int64_t *labels  # by name
+
+    def __cinit__(self, parents, names, labels):
+        self.held, self.keys = (parents, names, labels), names.copy()
+        self.parents, self.names = <int32_t *>memory_of(parents), <int32_t *>memory_of(names)
+        self.numbers, self.labels = <int32_t *>memory_of(self.keys), <int64_t *>memory_of(labels)
+
+    def find_firsts(self, span):
+        """Offer these rows' names to their trees, and return the rows that are roots."""
+        cdef int64_t row, start = span.start, stop = span.stop, count = 0
+        roots = np.empty(stop - start, np.int32)
+        cdef int32_t *out = <int32_t *>memory_of(roots)
+        cdef int32_t root, least
+        with nogil:
+            for row in range(start, stop):
+                root, out[count] = root_of(self.parents, row), row
+                count += root == row
+                least = shared_load(self.numbers + root)
+                while self.names[row] < least:
+                    shared_replace(self.numbers + root, least, self.names[row])
+                    least = shared_load(self.numbers + root)
+        return roots[:count]
+
+    def number(self, roots):
+        self.keys[roots.take(self.keys.take(roots).argsort())] = np.arange(len(roots))
+
+    def label_cores(self, span):
+        cdef int64_t row, start = span.start, stop = span.stop
+        with nogil:
+            for row in range(start, stop):
+                self.labels[self.names[row]] = self.numbers[root_of(self.parents, row)]
+
+    def label_borders(
+        self, const int32_t[::1] names, const int64_t[::1] starts, const int64_t[::1] ends,
+        const int32_t[::1] found
+    ):
+        """Each row joins the first of the clusters of the core rows that were found for it."""
+        cdef int64_t row, at
+        cdef unsigned int first
+        with nogil:
+            for row in range(names.shape[0]):
+                first = -1
+                for at in range(starts[row], ends[row]):
+                    first = min(first, <unsigned int>self.numbers[root_of(self.parents, found[at])])
+                self.labels[names[row]] = <int32_t>first

@@ -3,13 +3,19 @@
 Gaps are added up in blocks of a fixed size, so that no total depends on the workers.
 """
 
-from libc.stdint cimport int64_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t
 
 from dissim._kernels.cluster cimport cluster_kernels_for
 from dissim._kernels.core cimport dissim_pairs
 from dissim._kernels.rows cimport Buffer, Rows, memory_of, pairs_of, readable
 
 import numpy as np
+
+cdef object empty = np.empty, INT32 = np.dtype("i4")
+
+cdef enum:
+    BATCH = 1024
 
 
 def labelled_values(
@@ -20,8 +26,39 @@ def labelled_values(
     cdef dissim_pairs pairs = pairs_of(centres, rows, form)
     with nogil:
         cluster_kernels_for(rows.itemsize).labelled_values(
-            &pairs, &labels[0], labels.shape[0] > 1, start, stop, &out[0]
+            &pairs, &labels[0], labels.shape[0] > 1, start, stop, &out[start]
         )
+
+
+def canopy(
+    Rows rows not None, str form, int64_t centre, double sign, double loose, double tight,
+    is_open, span
+):
+    """Of a span of rows, those whose value to the centre, times `sign`, is within `loose`.
+
+    The centre is among them. It and those within `tight` are no longer open.
+    """
+    cdef dissim_pairs pairs = pairs_of(rows, rows, form)
+    cdef int64_t first = span.start, stop = span.stop, count = 0, at, some, before
+    members = empty(stop - first, INT32)
+    cdef int32_t *out = <int32_t *>memory_of(members)
+    cdef char *flags = <char *>memory_of(is_open)
+    cdef double[BATCH] values
+    with nogil:
+        while first < stop:
+            some, before = min(<int64_t>BATCH, stop - first), count
+            cluster_kernels_for(rows.itemsize).labelled_values(
+                &pairs, &centre, 0, first, first + some, values
+            )
+            if first <= centre < first + some:
+                values[centre - first] = -sign * INFINITY
+            for at in range(some):
+                out[count] = first + at
+                count += sign * values[at] <= loose
+            for at in range(before, count):
+                flags[out[at]] &= sign * values[out[at] - first] > tight
+            first += some
+    return members[:count].copy()
 
 
 def narrow(

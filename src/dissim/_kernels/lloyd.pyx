@@ -134,21 +134,19 @@ def has_moved_far(Rows before not None, Rows after not None, double floor, doubl
     cdef dissim_pairs moves = pairs_of(before, after, "root"), gaps = pairs_of(after, after, "root")
     cdef const cluster_kernels *kernels = cluster_kernels_for(after.itemsize)
     cdef int64_t at, other, count = after.rows.count, size = after.rows.width * after.itemsize
-    cdef Scratch scratch = scratch_of(8 * count)
-    cdef double *values = <double *>scratch.memory
     cdef const char *old = <char *>moves.a.values
     cdef const char *new = <char *>moves.b.values
-    cdef double move
+    cdef double move, gap = 0
     cdef bint is_far = False
     with nogil:
         for at in range(count):
             if not memcmp(old + at * size, new + at * size, size):
                 continue
-            kernels.labelled_values(&moves, &at, 0, at, at + 1, values)
-            move, other = values[at], (at + 1) % count
+            kernels.labelled_values(&moves, &at, 0, at, at + 1, &move)
+            other = (at + 1) % count
             if move > floor and tol:
-                kernels.labelled_values(&gaps, &other, 0, at, at + 1, values)
-            is_far = move > floor and (not tol or move > tol * values[at])
+                kernels.labelled_values(&gaps, &other, 0, at, at + 1, &gap)
+            is_far = move > floor and move > tol * gap
             if is_far:
                 break
     return is_far

@@ -31,6 +31,17 @@ def nearest(Rows a not None, Rows b, str form, int64_t k):
     return keys, indices
 
 
+def counts(Rows a not None, str form, double limit, int64_t enough):
+    """How many of the other rows are within the limit of each; counting may stop at `enough`."""
+    found = zeros(a.rows.count, INT64)
+    cdef Collector collector = Collector(
+        a, None, form, "enough", both_ways=True, limit=limit, k=enough, counts=found
+    )
+    collector.c.owns_counts = True
+    search(collector)
+    return found
+
+
 def pairs(Rows a not None, Rows b, str form, double limit):
     """The values, columns and row starts of the pairs within the limit."""
     cdef int64_t i, rows = a.rows.count, cols = rows if b is None else b.rows.count

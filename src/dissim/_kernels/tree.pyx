@@ -14,6 +14,18 @@ LEAF = DISSIM_LEAF
 WIDEST = DISSIM_TREE_WIDTH
 
 
+ctypedef fused number:
+    int32_t
+    int64_t
+
+
+def count_up(number[::1] out, int64_t first):
+    cdef int64_t at
+    with nogil:
+        for at in range(out.shape[0]):
+            out[at] = first + at
+
+
 def split(Rows rows not None, bint by_trace, tickets, bint fully):
     """Divide a node's int64 tickets between its children; return the left one's count."""
     cdef Buffer buffer = writable(tickets)
@@ -34,27 +46,22 @@ cdef class Boxes:
     cdef Rows rows
     cdef const int32_t[::1] order
     cdef Buffer points, boxes
-    cdef readonly int64_t padded_count
 
     def __cinit__(self, Rows rows not None, const int32_t[::1] order not None):
         cdef int64_t width = rows.rows.width
         cdef int64_t leaves = (order.shape[0] + DISSIM_LEAF - 1) // DISSIM_LEAF
-        self.rows, self.order, self.padded_count = rows, order, leaves * DISSIM_LEAF
+        self.rows, self.order = rows, order
         self.kernels = kernels_for(rows.itemsize)
-        self.points = writable(np.empty((self.padded_count, width + 1), f"f{rows.itemsize}"))
+        self.points = writable(np.empty((leaves * DISSIM_LEAF, width + 1), f"f{rows.itemsize}"))
         self.boxes = writable(np.empty((2 * leaves, 2 * width + 1), f"f{rows.itemsize}"))
         self.tree = dissim_tree(
             order.shape[0], width, &order[0], self.points.view.buf, self.boxes.view.buf
         )
 
-    def copy_rows(self, int64_t start, int64_t stop):
+    def enclose(self, int64_t depth, int64_t subtree):
+        """Fill in one of the subtrees at this depth; last, with -1, the nodes above them."""
         with nogil:
-            self.kernels.enclose(&self.rows.rows, &self.tree, start, stop)
-
-    def enclose(self):
-        """Draw the boxes, once every row has been copied."""
-        with nogil:
-            self.kernels.enclose_nodes(&self.tree)
+            self.kernels.enclose(&self.rows.rows, &self.tree, depth, subtree)
 
     def descend(
         self, Collector collector not None, const int32_t[::1] queries not None,

@@ -81,7 +81,14 @@ def linkage(
     if len(a) < 2:
         raise ValueError(f"linkage needs at least two rows, and A has {len(a)}")
     first, second, heights = _edges(a, method, name, workers, progress)
-    merges = linkage_matrix(np.asarray(first, np.int32), np.asarray(second, np.int32), heights)
+    merges = linkage_matrix(
+        np.asarray(first, np.int32),
+        np.asarray(second, np.int32),
+        heights,
+        None
+        if len(a) < _FEW_ROWS
+        else lambda work: _clusters.share_out(work, len(a) - 1, 0, workers),
+    )
     if not merges[-1, 2] < np.inf:
         _clusters.refuse_overflow("linkage", a.dtype)
     return merges

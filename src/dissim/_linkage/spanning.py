@@ -7,6 +7,8 @@ tree's cheapest way out.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dissim import _clusters
@@ -58,14 +60,20 @@ def _boruvka(collection: Collection, form: Form, workers: int | None, progress: 
         return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
     request = Request(form, min(_LISTED, count - 1))
     base = Base(collection, collection, request, workers)
-    order = base.put_in_order(workers)
+    order = base.put_in_order(workers).astype(np.int32, copy=False)
     values, neighbours = search(base, None, request, workers, progress)
-    _check_found(neighbours.max() < count)
     forest = Forest(neighbours)
+
+    def plant(span: slice) -> None:
+        _check_found(neighbours[span, -1].max() < count)
+        forest.plant(span)
+
+    def from_all(work: Callable[[slice], Array]) -> list[Array]:
+        return _clusters.share_out(work, count, 0, workers)
 
     def search_apart(rows: Array, limits: Array | None) -> Array:
         """Offer the forest each row's nearest in another tree, and return their values."""
-        queries = base.collection[rows]
+        queries = base.collection._taken(rows, workers)
         collector, keys, indices = nearest_collector(
             queries, base.collection, form, 1, workers, own=rows, parents=forest.roots, bests=limits
         )
@@ -73,26 +81,27 @@ def _boruvka(collection: Collection, form: Form, workers: int | None, progress: 
         forest.renew(rows, keys[:, 0], indices[:, 0])
         return keys[:, 0]
 
-    while forest.count > 1:
-        _clusters.share_out(
-            lambda rows: forest.look(values, rows.start, rows.stop),
-            forest.open_count,
-            _LISTED,
-            workers,
-        )
-        forest.choose()
-        stale = forest.stale()
+    _clusters.share_out(plant, count, 0, workers)
+    trees = count
+    while trees > 1:
+        forest.rest_largest()
+        forest.offer(np.concatenate(from_all(lambda span: forest.look(values, span))))
+        stale = np.concatenate(from_all(forest.stale))
         if isinstance(base.route, Tree) and len(stale) > max(count // 8, _FEWEST_PROBES * _STRIDE):
             probes = stale[stale & (_STRIDE - 1) == _STRIDE // 2]
             far = search_apart(probes, None)
             _clear_around(forest, base.collection, form, probes, far, workers)
-            stale = forest.stale()
+            stale = np.concatenate(from_all(forest.stale))
         if len(stale):
             search_apart(stale, forest.limits)
-        trees = forest.count
-        forest.join()
-        _check_found(forest.count < trees)
-    return order.take(forest.first), order.take(forest.second), forest.heights
+        forest.hook_in_turn(np.concatenate(from_all(forest.hook)))
+        before, trees = trees, sum(map(len, from_all(forest.flatten)))
+        _check_found(trees < before)
+    ends, heights = np.empty((2, count - 1), np.int32), np.empty(count - 1)
+    _clusters.share_out(
+        lambda span: forest.write(order, ends, heights, span), count - 1, 0, workers
+    )
+    return ends[0], ends[1], heights
 
 
 def _check_found(has_found: bool | np.bool_) -> None:

@@ -27,6 +27,7 @@ _SMALL_SPARSE = 1e6
 # the trial a small part of a scan.
 _NARROW = 8
 _QUERIES_FOR_A_TRIAL = 8000
+_FEW_TO_COUNT = 512
 
 
 class Base:
@@ -53,18 +54,19 @@ class Base:
         """
         if not isinstance(self.route, Tree):
             return np.arange(len(self.collection))
-        order = self.route.order
-        self.collection = self.collection.with_labels(None)[order]
-        self.route = Tree(self.collection, workers, is_ordered=True)
+        self.collection, order = self.route.renumber(workers)
         return order
 
     def meets_pairs_once(self, goal: str) -> bool:
         """Whether a self-join with this goal should serve both rows of a pair at once.
 
-        Not where rows stop early, nor for neighbours outside a scan: there a row by itself
+        Not where many rows stop early, nor for neighbours outside a scan: there a row by itself
         meets, or verifies, far fewer than half of the others.
         """
-        return goal != "enough" and (goal != "nearest" or isinstance(self.route, Scan))
+        if goal == "enough":
+            rows = self.collection
+            return self.route is None and len(rows) <= _FEW_TO_COUNT and not rows._is_sparse
+        return goal != "nearest" or isinstance(self.route, Scan)
 
     def job(self, queries: Collection, collector: Collector, workers: int | None) -> Job:
         check_size(max(collector.shape))
@@ -101,6 +103,8 @@ def _route(
     rows, width = base._rows.shape
     count, k = queries._shape[0], request.k
     sifting = count * rows * sift_cycles(base._rows) * (4 if base._rows.has_duals else 1)
+    if queries is base and not k and rows <= _FEW_TO_COUNT:
+        sifting /= 2  # each pair is met once
     if (
         sifting < _SETUP
         or not width

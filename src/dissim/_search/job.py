@@ -113,7 +113,7 @@ def block_job(
         batches, splits = -(-rows // most_rows), count
     height, part = -(-rows // (6 * batches)) * 6, _whole_panels(cols / splits)
     segment = _whole_panels(step_pairs / height)
-    if collector.goal == "enough":  # finished rows leave the batch between segments
+    if collector.goal == "enough" and not collector.both_ways:  # finished rows leave between them
         segment = min(segment, _whole_panels(cols / 16))
 
     def work(task: tuple[slice, slice], fork: Collector) -> Iterator[None]:

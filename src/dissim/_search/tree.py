@@ -10,7 +10,7 @@ from dissim import _pool
 from dissim._collection import Collection
 from dissim._kernels.collect import Collector
 from dissim._kernels.rows import Rows
-from dissim._kernels.tree import LEAF, Boxes, split
+from dissim._kernels.tree import LEAF, Boxes, count_up, split
 from dissim._search.job import CYCLES_PER_WORKER, MOST_STEP_CYCLES, Job, nearest_collector
 from dissim._types import Array
 
@@ -25,35 +25,48 @@ def order_of(rows: Rows, by_trace: bool, workers: int | None) -> Array:
     count = rows.shape[0]
     if count <= LEAF:
         return np.arange(count, dtype=np.int32)
-    tickets = np.arange(count, dtype=np.int64)
+    tickets, order = np.empty(count, np.int64), np.empty(count, np.int32)
+    _count_up(tickets, workers)
     threads = _pool.worker_count(workers, count * _BUILD_CYCLES / CYCLES_PER_WORKER)
-    nodes, children = [tickets], list[Array]()
+    nodes, children = [slice(0, count)], list[slice]()
 
-    def divide(node: Array) -> None:
-        left = split(rows, by_trace, node, False)
-        children.extend((node[:left], node[left:]))
+    def divide(node: slice) -> None:
+        middle = node.start + split(rows, by_trace, tickets[node], False)
+        children.extend((slice(node.start, middle), slice(middle, node.stop)))
 
-    while len(nodes) < threads or max(map(len, nodes)) > _LARGEST_SUBTREE:
+    def finish(node: slice) -> None:
+        split(rows, by_trace, tickets[node], True)
+        order[node] = tickets[node]  # the low bits
+
+    while len(nodes) < threads or count > _LARGEST_SUBTREE * len(nodes):
         _pool.run(divide, nodes, threads)
         nodes, children = children, []
-    _pool.run(lambda node: split(rows, by_trace, node, True), nodes, threads)
-    return tickets.astype(np.int32)  # the low bits
+    _pool.run(finish, nodes, threads)
+    return order
+
+
+def _count_up(out: Array, workers: int | None) -> None:
+    _pool.for_row_pieces(out, lambda span: count_up(out[span], span.start), workers)
 
 
 class Tree:
-    def __init__(self, base: Collection, workers: int | None, is_ordered: bool = False) -> None:
-        self._base, self._is_ordered = base, is_ordered
+    def __init__(self, base: Collection, workers: int | None) -> None:
+        self._base, self._is_ordered = base, False
         traces = base._traces
         self._by_trace = bool(traces.min() != traces.max())
-        if is_ordered:
-            self.order = np.arange(len(base), dtype=np.int32)
-        else:
-            self.order = order_of(base._rows, self._by_trace, workers)
+        self.order = order_of(base._rows, self._by_trace, workers)
         self._boxes = boxes = Boxes(base._rows, self.order)
         threads = _pool.worker_count(workers, len(base) * 30 / CYCLES_PER_WORKER)
-        spans = _pool.spans(boxes.padded_count, min(len(base) // threads + LEAF, _LARGEST_SUBTREE))
-        _pool.run(lambda span: boxes.copy_rows(span.start, span.stop), spans, threads)
-        boxes.enclose()
+        depth = max(threads - 1, len(base) // _LARGEST_SUBTREE).bit_length()
+        _pool.run(lambda subtree: boxes.enclose(depth, subtree), range(1 << depth), threads)
+        boxes.enclose(depth, -1)
+
+    def renumber(self, workers: int | None) -> tuple[Collection, Array]:
+        """Number the rows by their places in the tree; return them, and their old numbers."""
+        order = self.order.copy()
+        self._base, self._is_ordered = self._base._taken(order, workers), True
+        _count_up(self.order, workers)
+        return self._base, order
 
     def pairs_per_query(self) -> float:
         """How many pairs a typical search for neighbours bounds, by trying a few packets."""

@@ -23,7 +23,7 @@ def from_moments(
     A: Uncertain, codes: Array, sizes: Array, workers: int | None, progress: bool
 ) -> tuple[Array, Array]:
     """The mean value from a row to a cluster is its value to their pooled distribution."""
-    means, traces = _clusters.near_origin(A.mean), A.trace.astype(np.float64)
+    means, traces = _clusters.near_origin(A.mean, workers), A.trace.astype(np.float64)
     _clusters.check_no_overflow(means, traces, "silhouette")
     # A pooled mean is kept as a member plus an offset, which loses nothing to their size.
     member = np.empty(len(sizes), np.intp)
