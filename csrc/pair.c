@@ -10,8 +10,8 @@
 #define SMALL_OFFSET 4
 
 /* Long rows add one term per block in `shared_product`, so still longer ones could drift. */
-#define SHARED_BLOCK 16
-#define MOST_SHARED (MOST_IN_ORDER * SHARED_BLOCK)
+#define SHARED_BLOCK 32
+#define MOST_SHARED (1 << 16)
 
 /* The sums over x, or over the sparse rows if there are any. */
 INLINE pair_sums sums_of(pair_terms terms, bool has_duals, const pair_operands *x, int64_t width,
@@ -75,27 +75,31 @@ INLINE pair_angle gathered_angle(const row_pair *rows, int parts) {
 }
 
 /* The product of two plain real rows. Each of b's columns meets a block of a's at once, which is
- * quicker than a merge, whose every step waits for the one before. The terms of a short a are added
- * in order of columns, which sparse_panels.c can do too. */
-NOINLINE double shared_product(const stored_row *a, const stored_row *b) {
-    const int32_t *in_b = b->columns;
-    const bool is_short = a->count <= MOST_IN_ORDER;
+ * quicker than a merge, whose every step waits for the one before. Unless both rows are long, the
+ * terms are added in order of columns, which is symmetric and what sparse_panels.c does too. */
+INLINE double shared_product(const stored_row a, const stored_row b) {
+    const int32_t *in_b = b.columns;
+    const bool is_short = smaller(a.count, b.count) <= MOST_IN_ORDER;
     double total = 0;
-    for (int64_t p = 0, q = 0; p < a->count && q < b->count; p += SHARED_BLOCK) {
-        const int32_t *in_a = (const int32_t *)a->columns + p;
-        const int count = (int)smaller(SHARED_BLOCK, a->count - p), last = in_a[count - 1];
-        int32_t columns[SHARED_BLOCK];
-        real values[SHARED_BLOCK], matches[SHARED_BLOCK] = {0};
-        VECTORISE for (int k = 0; k < SHARED_BLOCK; k++)
-            columns[k] = k < count ? in_a[k] : -1, values[k] = k < count ? a->values[p + k] : 0;
-        for (; q < b->count && in_b[q] <= last; q++) {
-            const real value = b->values[q];
-            VECTORISE for (int k = 0; k < SHARED_BLOCK; k++)
-                matches[k] = columns[k] == in_b[q] ? value : matches[k];
-        }
-        double terms[SHARED_BLOCK], sum = is_short ? total : 0;
-        VECTORISE for (int k = 0; k < SHARED_BLOCK; k++) terms[k] = (double)values[k] * matches[k];
-        UNROLL for (int k = 0; k < SHARED_BLOCK; k++) sum += terms[k];
+    for (int64_t p = 0, q = 0; p < a.count && q < b.count; p += SHARED_BLOCK) {
+        const int32_t *in_a = (const int32_t *)a.columns + p;
+        const int count = (int)smaller(SHARED_BLOCK, a.count - p);
+        const int32_t last = p + count < a.count ? in_a[count - 1] : INT32_MAX;
+        int32_t columns[SHARED_BLOCK], places[2][SHARED_BLOCK / 2] = {{0}};
+        uint32_t met = 0;
+        VECTORISE for (int k = 0; k < SHARED_BLOCK; k++) columns[k] = k < count ? in_a[k] : -1;
+        for (; q < b.count && in_b[q] <= last; q++)
+            UNROLL for (int half = 0; half < 2; half++)
+                VECTORISE for (int k = 0; k < SHARED_BLOCK / 2; k++)
+                    places[half][k] = columns[half * SHARED_BLOCK / 2 + k] == in_b[q]
+                                          ? (int32_t)q + 1
+                                          : places[half][k];
+        int32_t partners[SHARED_BLOCK];
+        memcpy(partners, places, sizeof places);
+        VECTORISE for (int k = 0; k < SHARED_BLOCK; k++) met |= (uint32_t)(partners[k] != 0) << k;
+        double sum = is_short ? total : 0;
+        for (; met; met &= met - 1)
+            sum += (double)a.values[p + lowest_bit(met)] * b.values[partners[lowest_bit(met)] - 1];
         total = is_short ? sum : total + sum;
     }
     return total;
@@ -114,12 +118,6 @@ INLINE pair_angle sparse_angle_in(int parts, const dissim_pairs *pairs, int64_t 
         if (order > 0) angle.im = 0 - angle.im;
         if (!is_narrow_angle(angle)) return angle;
     }
-    if (parts == 1 && is_plainly_sparse(&pairs->a) && is_plainly_sparse(&pairs->b) &&
-        rows.a.count <= MOST_SHARED) {
-        const double cosine = shared_product(&rows.a, &rows.b);
-        const pair_angle angle = angle_from_cosine(cosine, 0, 0);
-        if (!is_narrow_angle(angle)) return angle;
-    }
     const pair_operands x = {0};
     pair_angle angle;
     if (parts == 2)
@@ -136,6 +134,17 @@ INLINE pair_angle sparse_angle_in(int parts, const dissim_pairs *pairs, int64_t 
 }
 
 NOINLINE pair_angle sparse_angle(const dissim_pairs *pairs, int64_t i, int64_t j) {
+    if (pairs->measure == MEASURE_REAL && is_plainly_sparse(&pairs->a) &&
+        is_plainly_sparse(&pairs->b)) {
+        const stored_row a = stored_of(&pairs->a, 1, i), b = stored_of(&pairs->b, 1, j);
+        const int64_t shorter = smaller(a.count, b.count);
+        if (shorter <= MOST_SHARED) {
+            const bool swaps = shorter > MOST_IN_ORDER && order_of(&a, &b, 1) > 0;
+            const double cosine = shared_product(swaps ? b : a, swaps ? a : b);
+            const pair_angle angle = angle_from_cosine(cosine, 0, 0);
+            if (!is_narrow_angle(angle)) return angle;
+        }
+    }
     return pairs->measure == MEASURE_COMPLEX ? sparse_angle_in(2, pairs, i, j)
                                              : sparse_angle_in(1, pairs, i, j);
 }

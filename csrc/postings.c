@@ -7,6 +7,9 @@
 /* Up to this level a run is quicker than a list, but runs may only enlarge the whole so much. */
 #define QUICK_RUN_LEVEL (DISSIM_BITS == 64 ? 5 : 7)
 #define MOST_GROWTH 1.6
+#define POSTING_BYTES (int64_t)(sizeof(real) + sizeof(int32_t))
+/* Most columns are in fewer rows than this, and take their level from a table. */
+#define RARE 64
 
 typedef struct {
     real re, im;
@@ -51,37 +54,37 @@ void KERNEL(count_postings)(const dissim_postings *index, const dissim_rows *row
     }
 }
 
+INLINE int32_t level_of(const dissim_postings *index, int32_t count) {
+    const double rarity = (double)index->count / count;
+    return count ? (int32_t)smaller(ilogb(rarity * rarity), DISSIM_LEVELS - 1) : DISSIM_LEVELS - 1;
+}
+
 /* Places every column, given the counts of consecutive shares of the rows, which become each
  * share's cursors. `totals` gets the number of entries in the lists and in the runs. */
 void KERNEL(lay_out_postings)(dissim_postings *index, int32_t *counts, int64_t shares,
                               int64_t *totals) {
-    double list_bytes = 0, growth[DISSIM_LEVELS] = {0};
-    for (int64_t slot = 0; slot <= index->slots; slot++) {
-        dissim_column column = {0, 0, DISSIM_LEVELS - 1};
-        for (int32_t *at = counts + slot, share = 0; share < shares; share++) {
-            int32_t before = column.count;
-            column.count += at[share * (index->slots + 1)];
-            at[share * (index->slots + 1)] = before;
-        }
-        if (column.count) {
-            double rarity = (double)index->count / column.count;
-            column.level = (int32_t)smaller(ilogb(rarity * rarity), DISSIM_LEVELS - 1);
-        }
-        double bytes = (double)column.count * (sizeof(real) + sizeof(int32_t));
-        list_bytes += bytes, growth[column.level] += (double)index->count * sizeof(real) - bytes;
-        index->columns[slot] = column;
+    const int64_t slots = index->slots + 1;
+    dissim_column *restrict columns = index->columns;
+    int32_t levels[RARE];
+    for (int32_t count = 0; count < RARE; count++) levels[count] = level_of(index, count);
+    int64_t entries = 0, growth[QUICK_RUN_LEVEL + 1] = {0};
+    for (int64_t slot = 0; slot < slots; slot++) {
+        int32_t count = 0;
+        for (int32_t *at = counts + slot, share = 0; share < shares; share++, at += slots)
+            count += *at, *at = count - *at;
+        const int32_t level = count < RARE ? levels[count] : level_of(index, count);
+        columns[slot].count = count, columns[slot].level = level, entries += count;
+        if (level <= QUICK_RUN_LEVEL)
+            growth[level] += index->count * (int64_t)sizeof(real) - count * POSTING_BYTES;
     }
-    double bytes = list_bytes;
-    for (int level = 0;
-         level <= QUICK_RUN_LEVEL && (bytes += growth[level]) <= MOST_GROWTH * list_bytes; level++)
+    double room = (MOST_GROWTH - 1) * (double)(entries * POSTING_BYTES);
+    for (int level = 0; level <= QUICK_RUN_LEVEL && (room -= (double)growth[level]) >= 0; level++)
         index->run_level = level;
-    totals[0] = totals[1] = 0;
-    for (dissim_column *column = index->columns; column <= index->columns + index->slots;
-         column++) {
-        bool as_run = is_run(index, *column);
-        column->start = totals[as_run];
-        totals[as_run] += as_run ? index->count : column->count;
-    }
+    int64_t listed = 0, in_runs = 0;
+    for (dissim_column *column = columns; column < columns + slots; column++)
+        if (is_run(index, *column)) column->start = in_runs, in_runs += index->count;
+        else column->start = listed, listed += column->count;
+    totals[0] = listed, totals[1] = in_runs;
 }
 
 INLINE void fill_rows(const dissim_postings *index, const dissim_rows *rows, int parts,

@@ -152,17 +152,18 @@ INLINE int64_t take_row(workspace *w, int parts, bool is_wide, int64_t i) {
     };
     const ordered_row to = {(char *)unit->columns + first * (unit->is_wide ? 8 : 4), unit->is_wide,
                             w->values + w->waiting * FEW, w->order};
-    stored_row tidy = {.columns = to.columns, .is_wide = to.is_wide};
-    tidy.count = put_in_order(&row, parts, intake->features, &to, &tidy.values);
-    if ((intake->counts[i] = tidy.count) < 0) return i;
-    if (unit->fills || unit->roots) return transform(w, i, &tidy, to.values);
-    if (tidy.count * parts <= FEW) {
+    stored_row ordered = {.columns = to.columns, .is_wide = to.is_wide};
+    memset(to.values, 0, FEW * sizeof(real));
+    ordered.count = put_in_order(&row, parts, intake->features, &to, &ordered.values);
+    if ((intake->counts[i] = ordered.count) < 0) return i;
+    if (unit->fills || unit->roots) return transform(w, i, &ordered, to.values);
+    if (ordered.count * parts <= FEW) {
         w->rows[w->waiting++] = i;
         return w->waiting == BATCH ? scale_waiting(w) : -1;
     }
-    const dissim_intake dense = {.array.width = tidy.count * parts,
+    const dissim_intake dense = {.array.width = ordered.count * parts,
                                  .gives_floats = intake->gives_floats};
-    return normalize_as(w, dense, tidy.values, &i, 1, unit_of(intake, i));
+    return normalize_as(w, dense, ordered.values, &i, 1, unit_of(intake, i));
 }
 
 /* Takes in rows [start, stop). Returns the first that is refused, or -1. */

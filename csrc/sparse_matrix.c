@@ -11,8 +11,6 @@
 #define TERM_RUN (DISSIM_BITS == 64 ? 4096 : 128)
 #define SUMS_BYTES (128 * 1024)
 #define RUNS_BYTES (4 * 1024 * 1024)
-/* A block stays below this many cycles even if every pair needs repair. */
-#define MOST_CYCLES 2e9
 /* When a is the indexed side, this many columns of the result are turned at once. */
 #define BAND 16
 /* Blocks start at multiples of this, and so on whole tiles and vectors of any instruction set. */
@@ -52,9 +50,7 @@ int64_t KERNEL(sparse_scratch_bytes)(const dissim_plan *plan, int64_t rows, int6
 
 dissim_limits KERNEL(sparse_limits)(const dissim_plan *plan) {
     const int64_t size = parts_of(plan->pairs.measure) * (int64_t)sizeof(real);
-    int64_t pairs =
-        (int64_t)(MOST_CYCLES /
-                  (100 + 8 * (mean_length(&plan->pairs.a) + mean_length(&plan->pairs.b))));
+    int64_t pairs = most_merged(&plan->pairs);
     int64_t indexed =
         smaller(SUMS_BYTES / size, RUNS_BYTES / size / larger(plan->postings->run_count, 1));
     indexed =

@@ -1,5 +1,4 @@
-/* Puts one sparse row in order: columns ascending, duplicates added up, and zeros dropped.
- * Duplicates are added in the order in which they are stored. */
+/* Puts one sparse row in order: columns ascending, duplicates added up, and zeros dropped. */
 #pragma once
 
 #include "stored.h"
@@ -12,7 +11,7 @@
 
 typedef struct { int64_t column, at; } placed;
 
-/* Room for a row, and for FEW values more. */
+/* Room for a row. The values have at least FEW reals, and those start as zeros. */
 typedef struct {
     void *columns;
     bool is_wide;
@@ -20,75 +19,64 @@ typedef struct {
     placed *order; /* twice the row's length */
 } ordered_row;
 
-INLINE void set_column(const ordered_row *to, int64_t at, int64_t column) {
-    if (to->is_wide) ((int64_t *)to->columns)[at] = column;
-    else ((int32_t *)to->columns)[at] = (int32_t)column;
+/* A column in 32 bits; one that is out of range stays so. */
+INLINE uint32_t narrowed(const stored_row *row, int64_t at) {
+    if (!row->is_wide) return ((const uint32_t *)row->columns)[at];
+    const uint64_t column = ((const uint64_t *)row->columns)[at];
+    return (uint32_t)(column < UINT32_MAX ? column : UINT32_MAX);
 }
 
-/* A 32-bit column, or -1 if it is out of range. */
-INLINE int32_t narrowed(const stored_row *row, int64_t at, int64_t features) {
-    if (row->is_wide) {
-        const int64_t column = ((const int64_t *)row->columns)[at];
-        return (uint64_t)column < (uint64_t)features ? (int32_t)column : -1;
-    }
-    const int32_t column = ((const int32_t *)row->columns)[at];
-    return (uint32_t)column < (uint32_t)features ? column : -1;
-}
-
-INLINE bool is_zero(const real *values, int parts, int64_t at) {
-    return (values[at * parts] == 0) & (values[at * parts + parts - 1] == 0);
+INLINE int is_zero(const stored_row *row, int parts, int64_t at) {
+    return (row->values[at * parts] == 0) & (row->values[at * parts + parts - 1] == 0);
 }
 
 /* Copies the columns of a row that is not empty; returns whether it needs nothing more. */
-INLINE bool copy_if_tidy(const stored_row *row, int parts, int64_t features, int32_t *columns) {
-    for (int64_t at = 0; at < row->count; at++) columns[at] = narrowed(row, at, features);
-    int faults = (columns[0] < 0) | is_zero(row->values, parts, 0);
+INLINE bool copy_if_tidy(const stored_row *row, int parts, uint32_t features, uint32_t *columns) {
+    for (int64_t at = 0; at < row->count; at++) columns[at] = narrowed(row, at);
+    int faults = (columns[row->count - 1] >= features) | is_zero(row, parts, 0);
     for (int64_t at = 1; at < row->count; at++)
-        faults |= (columns[at] <= columns[at - 1]) | is_zero(row->values, parts, at);
+        faults |= (columns[at] <= columns[at - 1]) | is_zero(row, parts, at);
     return !faults;
 }
 
-INLINE void add_entry(const stored_row *row, int parts, int64_t at, real *to) {
-    UNROLL for (int part = 0; part < parts; part++) to[part] += row->values[at * parts + part];
-}
-
-/* Each entry goes to the place given by the number of lower columns, so that duplicates share one
- * and leave zeros after it. Returns whether all the columns are in range. */
-INLINE bool place_by_rank(const stored_row *row, int parts, int64_t features, int groups,
+/* Moves each entry to the place given by the number of lower columns. Does nothing, and returns
+ * false, if there is a duplicate, a zero or a column out of range. */
+INLINE bool place_by_rank(const stored_row row, int parts, uint32_t features, int groups,
                           const ordered_row *to) {
-    const int count = (int)row->count;
-    int32_t columns[MOST_RANKED], ranks[MOST_RANKED], strays = 0;
+    const int count = (int)row.count;
+    uint32_t columns[MOST_RANKED], ranks[MOST_RANKED], total = 0;
     VECTORISE for (int at = 0; at < groups * FEW; at++)
-        strays |= columns[at] = at < count ? narrowed(row, at, features) : 0;
+        columns[at] = at < count ? narrowed(&row, at) : 0;
     for (int first = 0; first < groups * FEW; first += FEW) {
-        int32_t lower[FEW] = {0};
-        for (int at = 0; at < count; at++)
-            VECTORISE for (int k = 0; k < FEW; k++) lower[k] += columns[at] < columns[first + k];
+        uint32_t lower[2][FEW / 2] = {{0}};
+        VECTORISE for (int at = 0; at < count; at++)
+            UNROLL for (int half = 0; half < 2; half++)
+                VECTORISE for (int k = 0; k < FEW / 2; k++)
+                    lower[half][k] += (columns[at] - columns[first + half * FEW / 2 + k]) >> 31;
         memcpy(ranks + first, lower, sizeof lower);
     }
-    memset(to->values, 0, (size_t)(groups * FEW * parts) * sizeof(real));
-    for (int at = 0; at < count; at++) {
-        ((int32_t *)to->columns)[ranks[at]] = columns[at];
-        add_entry(row, parts, at, to->values + ranks[at] * parts);
+    /* The ranks of duplicates fall short of 0, 1, 2, ..., and any other fault weighs more. */
+    VECTORISE for (int at = 0; at < groups * FEW; at++) {
+        const int is_zero_here = at < count ? is_zero(&row, parts, at) : 0;
+        total += is_zero_here | (columns[at] >= features) ? MOST_RANKED * MOST_RANKED : ranks[at];
     }
-    return strays >= 0;
+    if (total != (uint32_t)(count * (count - 1) / 2)) return false;
+    uint32_t *restrict ordered = to->columns;
+    real *restrict values = to->values;
+    for (int at = 0; at < count; at++) {
+        ordered[ranks[at]] = columns[at];
+        UNROLL for (int part = 0; part < parts; part++)
+            values[ranks[at] * parts + part] = row.values[at * parts + part];
+    }
+    return true;
 }
 
-/* The same by a radix sort, for any row. */
-NOINLINE bool place_by_digits(const stored_row *row, int parts, int64_t features,
-                              const ordered_row *to) {
-    const int64_t count = row->count;
-    placed *order = to->order, *spare = order + count;
-    bool is_sorted = true;
-    for (int64_t at = 0; at < count; at++) {
-        order[at] = (placed){column_at(row, at), at};
-        if ((uint64_t)order[at].column >= (uint64_t)features) return false;
-        is_sorted &= at == 0 || order[at - 1].column <= order[at].column;
-    }
+/* A radix sort, which is stable. Returns which of the two lists holds the result. */
+static placed *sort_placed(placed *order, placed *spare, int64_t count, int64_t features) {
     int bits = 4;
     while (bits < MOST_DIGIT_BITS && (1 << bits) < count) bits++;
     const int64_t mask = (1 << bits) - 1;
-    for (int shift = 0; !is_sorted && shift < 63 && (features - 1) >> shift; shift += bits) {
+    for (int shift = 0; shift < 63 && (features - 1) >> shift; shift += bits) {
         int64_t places[1 << MOST_DIGIT_BITS];
         memset(places, 0, sizeof *places << bits);
         for (int64_t at = 0; at < count; at++) places[order[at].column >> shift & mask]++;
@@ -99,51 +87,51 @@ NOINLINE bool place_by_digits(const stored_row *row, int parts, int64_t features
         placed *sorted = spare;
         spare = order, order = sorted;
     }
-    memset(to->values, 0, (size_t)(count * parts + FEW) * sizeof(real));
-    for (int64_t at = 0, rank = 0; at < count; at++) {
-        rank = order[at].column == order[rank].column ? rank : at;
-        set_column(to, rank, order[at].column);
-        add_entry(row, parts, order[at].at, to->values + rank * parts);
-    }
-    return true;
+    return order;
 }
 
-NOINLINE int64_t drop_zeros(const ordered_row *to, int parts, int64_t count) {
-    const stored_row row = {.columns = to->columns, .is_wide = to->is_wide};
-    int64_t kept = 0;
-    for (int64_t at = 0; at < count; at++) {
-        if (is_zero(to->values, parts, at)) continue;
-        set_column(to, kept, column_at(&row, at));
-        for (int part = 0; part < parts; part++)
-            to->values[kept * parts + part] = to->values[at * parts + part];
-        kept++;
+/* For any row. Duplicates are added in the order in which they are stored. */
+NOINLINE int64_t tidy(stored_row row, int parts, int64_t features, ordered_row to) {
+    placed *order = to.order;
+    bool is_sorted = true;
+    for (int64_t at = 0; at < row.count; at++) {
+        order[at] = (placed){column_at(&row, at), at};
+        if ((uint64_t)order[at].column >= (uint64_t)features) return -1;
+        is_sorted &= at == 0 || order[at - 1].column <= order[at].column;
     }
-    memset(to->values + kept * parts, 0, (size_t)((count - kept) * parts) * sizeof(real));
+    if (!is_sorted) order = sort_placed(order, order + row.count, row.count, features);
+    int64_t kept = 0;
+    for (int64_t at = 0; at < row.count;) {
+        const int64_t column = order[at].column;
+        real re = 0, im = 0;
+        for (; at < row.count && order[at].column == column; at++) {
+            re += row.values[order[at].at * parts];
+            if (parts == 2) im += row.values[order[at].at * 2 + 1];
+        }
+        if (to.is_wide) ((int64_t *)to.columns)[kept] = column;
+        else ((int32_t *)to.columns)[kept] = (int32_t)column;
+        to.values[kept * parts] = re;
+        if (parts == 2) to.values[kept * 2 + 1] = im;
+        kept += re != 0 || im != 0;
+    }
     return kept;
 }
 
-/* Returns how many entries remain, or -1 if a column is out of range. `values` is set to the
- * row's own if they are many and can stay, or else to those of `to`, padded with zeros to FEW. */
+/* Returns how many entries remain, or -1 if a column is out of range. `values` is set to those of
+ * `to`, or to the row's own if they are more than FEW and can stay. */
 INLINE int64_t put_in_order(const stored_row *row, int parts, int64_t features,
                             const ordered_row *to, const real **values) {
     const int64_t count = row->count;
-    int filled = 0;
+    const uint32_t width = (uint32_t)features;
     *values = to->values;
-    if (count <= FEW && !to->is_wide) {
-        if (!place_by_rank(row, parts, features, 1, to)) return -1;
-        VECTORISE for (int at = 0; at < FEW; at++) filled += !is_zero(to->values, parts, at);
-        return filled == count ? count : drop_zeros(to, parts, count);
-    }
-    if (!to->is_wide && copy_if_tidy(row, parts, features, to->columns)) {
+    if (to->is_wide) return tidy(*row, parts, features, *to);
+    if (count <= FEW) {
+        if (place_by_rank(*row, parts, width, 1, to)) return count;
+    } else if (copy_if_tidy(row, parts, width, to->columns)) {
         *values = row->values;
         return count;
+    } else if (count <= MOST_RANKED) {
+        if (place_by_rank(*row, parts, width, (int)(count + FEW - 1) / FEW, to)) return count;
     }
-    if (count > MOST_RANKED || to->is_wide) {
-        if (!place_by_digits(row, parts, features, to)) return -1;
-    } else if (!place_by_rank(row, parts, features, (int)(count + FEW - 1) / FEW, to)) {
-        return -1;
-    }
-    int has_zeros = 0;
-    for (int64_t at = 0; at < count; at++) has_zeros |= is_zero(to->values, parts, at);
-    return has_zeros ? drop_zeros(to, parts, count) : count;
+    return tidy(*row, parts, features, *to);
 }

@@ -14,8 +14,6 @@
 /* Rows whose products are finished together. */
 #define STRIP 32
 #define MOST_FEATURES (1 << 22)
-/* A block stays below this many cycles even if every pair needs the pair kernel. */
-#define MOST_CYCLES 2e9
 
 typedef struct {
     int width;       /* of a line: a power of two */
@@ -85,8 +83,7 @@ double KERNEL(panel_cycles)(const dissim_pairs *pairs) {
 }
 
 dissim_limits KERNEL(panel_limits)(const dissim_pairs *pairs) {
-    const int64_t most =
-        (int64_t)(MOST_CYCLES / (100 + 8 * (mean_length(&pairs->a) + mean_length(&pairs->b))));
+    const int64_t most = most_merged(pairs);
     const int64_t few = smaller(smaller(pairs->a.count, pairs->b.count), 8 * WIDEST);
     const int64_t packed = round_up(few + 1, WIDEST), read = round_up(most / (few + 1) + 1, WIDEST);
     return pairs->a.count < pairs->b.count ? (dissim_limits){WIDEST, WIDEST, packed, read}

@@ -1,11 +1,10 @@
-/* Searches with a sparse side; docs/sparse.md proves the bounds.
+/* The search through the postings of the base.
  *
  * A query adds up its products with the base, rarest column first, and stops once its remaining
  * columns, its tail, could add too little to matter. A row is a candidate if its partial sum plus
  * the product of the two tails' lengths reaches the least cosine still wanted, the floor.
  */
-#include "collect.h"
-#include "postings.h"
+#include "sparse_bounds.h"
 
 /* Rows searched at a time, so that their sums stay in the cache. */
 #define SPAN 65536
@@ -17,39 +16,15 @@
 #define SEED_SHARE 0.25
 /* How many candidates ahead their rows are fetched. */
 #define AHEAD 4
-#define ALL_LANES ((1u << LANES) - 1)
-
-typedef struct {
-    dissim_collector *c;
-    const dissim_postings *index;
-    int parts;
-    bool ignores_sign;
-    double slack;         /* of the pair kernel */
-    double verify_cycles; /* of a typical pair */
-
-    int64_t i, count, added; /* the query, its terms, and how many are in the sums */
-    term *terms, *unsorted;
-    double *tails, *cycles; /* of the terms from each on: their length, and cost per base row */
-    double size, error, floor;
-
-    /* A row that has been offered has NaN as its sum, which passes no test. */
-    product_sums sums;
-    entry *candidates, *best;
-    float *magnitudes; /* of the query's values, by the low bits of their columns */
-    int64_t mask;
-    bool has_magnitudes;
-} searcher;
 
 static int64_t lay_out(searcher *s, dissim_collector *c, const dissim_postings *index,
-                       const dissim_rows *asking, int64_t span, void *scratch) {
+                       void *scratch) {
     const dissim_pairs *pairs = &c->pairs;
     arena memory = {scratch, 0};
     s->c = c, s->index = index, s->parts = parts_of(pairs->measure);
     s->ignores_sign = pairs->form != FORM_COS;
-    const int64_t terms = longest_of(asking, s->parts) + 2;
-    const int64_t lengths = longest_of(&pairs->a, s->parts) + longest_of(&pairs->b, s->parts);
-    s->slack = pair_slack(MERGE_CHUNK) + (double)lengths / 4 * DBL_EPSILON;
-    s->verify_cycles = 100 + 8 * (mean_length(&pairs->a) + mean_length(&pairs->b));
+    const int64_t terms = longest_of(&pairs->a, s->parts) + 2, span = smaller(index->count, SPAN);
+    s->slack = sparse_slack(pairs), s->verify_cycles = merge_cycles(pairs);
     for (s->mask = 255; s->mask < smaller(64 * terms, 32767);) s->mask = 2 * s->mask + 1;
 
     s->sums.re = take(&memory, span + LANES, sizeof(real));
@@ -65,31 +40,13 @@ static int64_t lay_out(searcher *s, dissim_collector *c, const dissim_postings *
     return bytes_of(memory);
 }
 
-/* How far the computed bound on a cosine can lie below the pair kernel's own. */
-static double error_of(const searcher *s, int64_t terms, double size) {
-    const dissim_pairs *pairs = &s->c->pairs;
-    double error = product_error(terms + 8, s->parts), largest = s->index->largest_size;
-    if (!pairs->a.duals) return error * size * largest + s->slack;
-    /* Under a matrix, the pair kernel and the stored duals also err in proportion to the sizes. */
-    double longest =
-        (double)smaller(longest_of(&pairs->a, s->parts), longest_of(&pairs->b, s->parts));
-    return (error + s->slack + longest * longest * DBL_EPSILON) * (size + largest) *
-           (size + largest);
-}
-
-/* A cosine below this is of no use to query i. It is infinite if none is. */
-INLINE double floor_of(const searcher *s, int64_t i) {
-    double chord = reach_of(s->c, i, s->slack) + trace_of(&s->c->pairs.a, i);
-    return chord < 0 ? INFINITY : 1 - chord / 2;
-}
-
-INLINE void update_floor(searcher *s) { s->floor = floor_of(s, s->i) - s->error; }
+INLINE void update_floor(searcher *s) { s->floor = floor_of(s->c, s->i, s->slack) - s->error; }
 
 /* Orders the query's terms from the rarest column to the commonest. */
 static void begin_query(searcher *s, int64_t i) {
     s->i = i;
     s->count = KERNEL(terms_of)(s->index, &s->c->pairs.a, s->parts, i, s->unsorted, &s->size);
-    s->error = error_of(s, s->count, s->size);
+    s->error = error_of(&s->c->pairs, s->index, s->slack, s->count, s->size);
     int64_t places[DISSIM_LEVELS] = {0};
     for (int64_t t = 0; t < s->count; t++) places[s->unsorted[t].column.level]++;
     for (int64_t level = DISSIM_LEVELS - 1, before = 0; level >= 0; level--)
@@ -108,8 +65,6 @@ static void begin_query(searcher *s, int64_t i) {
     }
 }
 
-INLINE int64_t span_of(const searcher *s) { return s->sums.right - s->sums.left; }
-
 INLINE void add_until(searcher *s, int64_t stop) {
     /* Each list is about to be searched for the span's first row, which lies near here. */
     const double share = (double)s->sums.left / (double)s->index->count;
@@ -122,96 +77,6 @@ INLINE void add_until(searcher *s, int64_t stop) {
     }
     KERNEL(multiply)(s->index, s->terms + s->added, stop - s->added, &s->sums);
     s->added = stop;
-}
-
-/* The tier that holds all of the query's terms from t on. */
-INLINE int tier_from(const searcher *s, int64_t t) {
-    return t < s->count ? tier_of(s->terms[t].column.level) : 0;
-}
-
-/* The lengths of the rows' tails, from the left of the span. */
-INLINE const float *row_tails(const searcher *s) {
-    return s->index->tails + tier_from(s, s->added) * s->index->count + s->sums.left;
-}
-
-INLINE real score_at(const searcher *s, int64_t at) {
-    real re = s->sums.re[at];
-    if (s->parts == 2) return real_sqrt(re * re + s->sums.im[at] * s->sums.im[at]);
-    return s->ignores_sign ? (real)fabs(re) : re;
-}
-
-INLINE vec scores_at(const product_sums *sums, int parts, bool ignores_sign, int64_t at) {
-    vec re = v_load(sums->re + at);
-    if (parts == 1) return ignores_sign ? v_abs(re) : re;
-    vec im = v_load(sums->im + at);
-    return v_sqrt(v_fma(re, re, v_mul(im, im)));
-}
-
-INLINE vec bounds_at(const product_sums *sums, int parts, bool ignores_sign, bool has_tail,
-                     vec tail, const float *tails, int64_t at) {
-    vec scores = scores_at(sums, parts, ignores_sign, at);
-    return has_tail ? v_fma(tail, v_load_floats(tails + at), scores) : scores;
-}
-
-/* From `at` on, the first vector of rows in which a score plus `tail` times the row's passes the
- * cut; those lanes are set. Returns the span or more if there is none. */
-INLINE int64_t next_above_as(const searcher *s, int parts, bool ignores_sign, bool has_tail,
-                             real tail, real cut, int64_t at, uint32_t *lanes) {
-    const product_sums sums = s->sums;
-    const float *tails = row_tails(s);
-    const vec length = v_set(tail), limit = v_set(cut);
-    const int64_t span = span_of(s);
-    for (; at + 4 * LANES <= span; at += 4 * LANES) {
-        uint32_t below = ALL_LANES;
-        UNROLL for (int v = 0; v < 4; v++)
-            below &= v_not_above(
-                bounds_at(&sums, parts, ignores_sign, has_tail, length, tails, at + v * LANES),
-                limit);
-        if (below != ALL_LANES) break;
-    }
-    for (; at < span; at += LANES) {
-        uint32_t below =
-            v_not_above(bounds_at(&sums, parts, ignores_sign, has_tail, length, tails, at), limit);
-        if (below == ALL_LANES) continue;
-        *lanes = ~below & (span - at < LANES ? (1u << (span - at)) - 1 : ALL_LANES);
-        break;
-    }
-    return at;
-}
-
-INLINE int64_t next_above(const searcher *s, bool has_tail, real tail, real cut, int64_t at,
-                          uint32_t *lanes) {
-    if (s->parts == 2) return next_above_as(s, 2, true, has_tail, tail, cut, at, lanes);
-    return s->ignores_sign ? next_above_as(s, 1, true, has_tail, tail, cut, at, lanes)
-                           : next_above_as(s, 1, false, has_tail, tail, cut, at, lanes);
-}
-
-/* Lists the rows whose bound passes the floor; returns how many, or just over `most`. */
-static int64_t gather(searcher *s, int64_t most) {
-    const real tail = (real)s->tails[s->added], cut = (real)s->floor;
-    int64_t found = 0;
-    if (s->sums.touched_room >= 0 && tail * s->index->largest_tails[tier_from(s, s->added)] < cut) {
-        const float *tails = row_tails(s);
-        for (int64_t t = 0; t < s->sums.touched_count; t++) {
-            int32_t at = s->sums.touched[t];
-            real score = score_at(s, at);
-            s->candidates[found] = (entry){score, at};
-            found += score + tail * tails[at] > cut;
-        }
-        s->c->tally.bounded += s->sums.touched_count;
-        return found;
-    }
-    s->sums.touched_room = -1; /* any row may now be offered, and so marked */
-    uint32_t lanes = 0;
-    for (int64_t at = 0;
-         found <= most && (at = next_above(s, true, tail, cut, at, &lanes)) < span_of(s);
-         at += LANES)
-        for (; lanes; lanes &= lanes - 1) {
-            int32_t place = (int32_t)at + lowest_bit(lanes);
-            s->candidates[found++] = (entry){score_at(s, place), place};
-        }
-    s->c->tally.bounded += span_of(s);
-    return found;
 }
 
 INLINE void fetch_row(const searcher *s, int64_t at) {
@@ -276,49 +141,6 @@ static void offer_best(searcher *s, double cut, int64_t candidates) {
     for (int64_t t = 0; t < smaller(heap.count, 4 * AHEAD); t++)
         fetch_row(s, s->best[heap.count - 1 - t].row);
     for (int64_t t = heap.count - 1; t >= 0; t--) offer_at(s, s->best[t].row);
-}
-
-INLINE double magnitude_at(const dissim_pattern *pattern, const stored_row *row, const real *values,
-                           int parts, int64_t at) {
-    int64_t column = column_at(row, at);
-    double re = shifted(pattern, row, values[at * parts], column, 0);
-    if (parts == 1) return fabs(re);
-    double im = shifted(pattern, row, values[at * 2 + 1], column, 1);
-    return sqrt(re * re + im * im);
-}
-
-static void set_magnitudes(searcher *s, bool is_set) {
-    const dissim_rows *a = &s->c->pairs.a;
-    const stored_row row = stored_of(a, s->parts, s->i);
-    for (int64_t at = 0; at < row.count; at++) {
-        float *place = s->magnitudes + (column_at(&row, at) & s->mask);
-        float magnitude =
-            (float)magnitude_at(&a->pattern, &row, row.values, s->parts, at) * (1 + 0x1p-22f) +
-            FLT_MIN;
-        *place = !is_set ? 0 : magnitude > *place ? magnitude : *place;
-    }
-    s->has_magnitudes = is_set;
-}
-
-/* A bound on the whole cosine with row j that needs no merge, and is tight for positive values. */
-static double product_of_magnitudes(searcher *s, int64_t j) {
-    const dissim_rows *a = &s->c->pairs.a, *b = &s->c->pairs.b;
-    if (!s->has_magnitudes) set_magnitudes(s, true);
-    const stored_row row = stored_of(b, s->parts, j);
-    double sum = 0;
-    s->c->tally.projected++;
-    if (s->parts == 1 && !b->pattern.fills && !row.is_wide) {
-        for (int64_t at = 0; at < row.count; at++)
-            sum +=
-                s->magnitudes[((const int32_t *)row.columns)[at] & s->mask] * fabs(row.duals[at]);
-        return sum;
-    }
-    for (int64_t at = 0; at < row.count; at++)
-        sum += s->magnitudes[column_at(&row, at) & s->mask] *
-               magnitude_at(&b->pattern, &row, row.duals, s->parts, at);
-    const stored_row query = stored_of(a, s->parts, s->i);
-    return sum + (fabs(query.fill[0]) + fabs(query.fill[1])) *
-                     (fabs(row.fill[0]) + fabs(row.fill[1])) * b->pattern.weight;
 }
 
 static void offer_candidates(searcher *s, int64_t found) {
@@ -443,9 +265,8 @@ static int64_t first_unjoined(const dissim_collector *c, int64_t i, int64_t left
     return left;
 }
 
-int64_t KERNEL(probe_bytes)(dissim_collector *c, const dissim_postings *index, bool is_turned) {
-    return lay_out(&(searcher){0}, c, index, is_turned ? &c->pairs.b : &c->pairs.a,
-                   smaller(index->count, SPAN), NULL);
+int64_t KERNEL(probe_bytes)(dissim_collector *c, const dissim_postings *index) {
+    return lay_out(&(searcher){0}, c, index, NULL);
 }
 
 /* Searches the postings of the base for queries from `start`, until `stop` or until about `budget`
@@ -453,7 +274,7 @@ int64_t KERNEL(probe_bytes)(dissim_collector *c, const dissim_postings *index, b
 int64_t KERNEL(probe)(dissim_collector *c, const dissim_postings *index, int64_t start,
                       int64_t stop, double budget, void *scratch) {
     searcher s = {0};
-    lay_out(&s, c, index, &c->pairs.a, smaller(index->count, SPAN), scratch);
+    lay_out(&s, c, index, scratch);
     const int64_t verified = c->tally.verified;
     int64_t i = start;
     for (; i < stop && (double)(c->tally.verified - verified) * s.verify_cycles < budget; i++) {
@@ -474,33 +295,4 @@ int64_t KERNEL(probe)(dissim_collector *c, const dissim_postings *index, int64_t
         if (s.has_magnitudes) set_magnitudes(&s, false);
     }
     return i;
-}
-
-/* For dense queries, which no filter helps, and for a few that would not repay listing the base:
- * they are the indexed side, and each row of the base meets a batch of them at once. */
-void KERNEL(probe_turned)(dissim_collector *c, const dissim_postings *index, dissim_block block,
-                          void *scratch) {
-    searcher s = {0};
-    const int64_t batch = block.bottom - block.top;
-    lay_out(&s, c, index, &c->pairs.b, batch, scratch);
-    s.sums.left = block.top, s.sums.right = block.bottom, s.sums.touched_room = -1;
-    real floors[DISSIM_TURNED_BATCH + LANES];
-    for (int64_t at = 0; at < batch + LANES; at++)
-        floors[at] = at < batch ? (real)floor_of(&s, block.top + at) : INFINITY;
-    for (int64_t j = block.left; j < block.right; j++) {
-        s.count = KERNEL(terms_of)(index, &c->pairs.b, s.parts, j, s.terms, &s.size);
-        KERNEL(multiply)(index, s.terms, s.count, &s.sums);
-        const vec error = v_set((real)error_of(&s, s.count, s.size));
-        for (int64_t at = 0; at < batch; at += LANES) {
-            vec bound = v_add(scores_at(&s.sums, s.parts, s.ignores_sign, at), error);
-            for (uint32_t lanes = v_not_above(v_load(floors + at), bound); lanes;
-                 lanes &= lanes - 1) {
-                int64_t place = at + lowest_bit(lanes);
-                if (place < batch && offer(c, block.top + place, j, 0))
-                    floors[place] = (real)floor_of(&s, block.top + place);
-            }
-        }
-        clear_sums(&s);
-    }
-    c->tally.bounded += batch * (block.right - block.left);
 }

@@ -35,6 +35,16 @@ INLINE double mean_length(const dissim_rows *rows) {
     return starts && rows->count ? (double)(starts[rows->count] - starts[0]) / rows->count : 0;
 }
 
+/* What a typical pair costs in the pair kernel, at worst. */
+INLINE double merge_cycles(const dissim_pairs *pairs) {
+    return 100 + 8 * (mean_length(&pairs->a) + mean_length(&pairs->b));
+}
+
+/* The pairs that a block may have, so that Ctrl-C is answered even if all of them are merged. */
+INLINE int64_t most_merged(const dissim_pairs *pairs) {
+    return (int64_t)(2e9 / merge_cycles(pairs));
+}
+
 INLINE stored_row stored_of(const dissim_rows *rows, int parts, int64_t i) {
     const dissim_pattern *pattern = &rows->pattern;
     if (!pattern->starts)

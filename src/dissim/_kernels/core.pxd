@@ -215,7 +215,8 @@ cdef extern from "dissim.h" nogil:
         c_bool fill_streamed(const dissim_plan *, const dissim_sink *, dissim_block, void *) nogil
         c_bool pair_streamed(const dissim_plan *, int64_t, int64_t, void *, void *) nogil
         double panel_cycles(const dissim_pairs *) nogil
-        int64_t probe_bytes(dissim_collector *, const dissim_postings *, c_bool) nogil
+        int64_t probe_bytes(dissim_collector *, const dissim_postings *) nogil
+        int64_t turned_bytes(const dissim_pairs *) nogil
         int64_t probe(
             dissim_collector *, const dissim_postings *, int64_t, int64_t, double, void *
         ) nogil

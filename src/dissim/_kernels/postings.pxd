@@ -1,6 +1,5 @@
-from dissim._kernels.collect cimport Collector
 from dissim._kernels.core cimport dissim_kernels, dissim_postings
-from dissim._kernels.rows cimport Buffer, Rows
+from dissim._kernels.rows cimport Rows
 
 
 cdef class Postings:
@@ -12,4 +11,3 @@ cdef class Postings:
     cdef object columns, sizes, tails
 
     cdef void *_hold(self, array) except? NULL
-    cdef Buffer _scratch(self, Collector collector, bint is_turned)

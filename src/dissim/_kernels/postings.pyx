@@ -12,7 +12,7 @@ from dissim._kernels.core cimport (
     dissim_pairs,
 )
 from dissim._kernels.dispatch cimport kernels_for
-from dissim._kernels.rows cimport Buffer, memory_of, pairs_of, readable
+from dissim._kernels.rows cimport Scratch, memory_of, pairs_of, scratch_of
 
 import numpy as np
 
@@ -110,16 +110,12 @@ cdef class Postings:
         per_term = (counts * costs).sum() / max(counts.sum(), 1) + 200.0 / self.index.count
         return int(terms * per_term) + 1
 
-    cdef Buffer _scratch(self, Collector collector, bint is_turned):
-        size = self.kernels.probe_bytes(&collector.c, &self.index, is_turned)
-        return readable(np.empty(size, np.uint8))
-
     def probe(self, Collector collector not None, int64_t start, int64_t stop, double budget):
         """Search these rows, the base, for some of the queries; return the next one."""
-        cdef Buffer scratch = self._scratch(collector, False)
+        cdef Scratch scratch = scratch_of(self.kernels.probe_bytes(&collector.c, &self.index))
         with nogil:
             start = self.kernels.probe(
-                &collector.c, &self.index, start, stop, budget, scratch.view.buf
+                &collector.c, &self.index, start, stop, budget, scratch.memory
             )
         return start
 
@@ -127,8 +123,8 @@ cdef class Postings:
         self, Collector collector not None, int64_t top, int64_t bottom, int64_t left, int64_t right
     ):
         """Search part of the base for a batch of these rows, the queries."""
-        cdef Buffer scratch = self._scratch(collector, True)
+        cdef Scratch scratch = scratch_of(self.kernels.turned_bytes(&collector.c.pairs))
         with nogil:
             self.kernels.probe_turned(
-                &collector.c, &self.index, dissim_block(top, bottom, left, right), scratch.view.buf
+                &collector.c, &self.index, dissim_block(top, bottom, left, right), scratch.memory
             )
