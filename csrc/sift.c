@@ -1,6 +1,6 @@
 /* The search that needs no preparing: compute blocks of the matrix, and verify the pairs whose
  * value, less the matrix's tolerance, is within a limit. */
-#include "collect.h"
+#include "first_nearest.h"
 #include "window.h"
 
 #define MOST_ROWS 192
@@ -46,6 +46,8 @@ INLINE int64_t count_within(const real *x, int64_t count, real limit) {
     return (int64_t)v_sum(total);
 }
 
+INLINE real below(real x) { return x - (real)fabs(x) * (real)(2 * ROUNDOFF) - REAL_LEAST; }
+
 /* A limit with at least k of the keys within it, and few more. Dealt into groups, the least keys
  * of k groups are k keys, and bisection finds a limit around about that many. */
 INLINE real limit_around(const sieve *s, const real *keys, int64_t count, int64_t k) {
@@ -74,6 +76,8 @@ INLINE real limit_around(const sieve *s, const real *keys, int64_t count, int64_
     }
     if (k == 1) return low;
     if (count_within(s->least, groups, high) < k) return INFINITY;
+    /* Sparse rows with no column in common tie for the last places, which no bisection parts. */
+    if (s->window.has_panels && count_within(s->least, groups, below(high)) < k) return high;
     for (int round = 0; round < 64; round++) {
         real middle = low / 2 + high / 2;
         if (!(low < middle && middle < high)) break;
@@ -117,6 +121,9 @@ INLINE void sift_row(sieve *s, int64_t row) {
         }
     }
     c->tally.bounded += count - first;
+    if (s->is_exact && c->goal == GOAL_NEAREST && !c->parents && !c->both_ways &&
+        has_no_nearest(c, i) && choose_nearest(c, i, s->block.left, keys, count, limit))
+        return;
     const bool keeps_no_values = c->goal == GOAL_ENOUGH || c->goal == GOAL_LINK;
     for (int64_t at = first - first % 32; at < count; at += 32) {
         uint32_t bits = 0;

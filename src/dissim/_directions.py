@@ -102,15 +102,16 @@ class Directions(Collection):
                 self._fields, self._settings = self._fields_of(rows), settings
                 self._describe(rows)
                 return
-        table = _labelled.unwrap(vectors, "vectors")
-        source = _as_vectors(table.values, "vectors")
+        is_sparse = _gate.is_sparse(vectors)
+        table = _labelled.Labelled(vectors) if is_sparse else _labelled.unwrap(vectors, "vectors")
+        source = vectors if is_sparse else _as_vectors(table.values, "vectors")
         if source.ndim == 1:
             raise ValueError(
                 "vectors must be 2-D, with one vector per row; for one vector, pass [vector]"
             )
         _gate.check_matrix(source, "vectors")
-        inner = _features.per_feature(inner, table.features, "inner")
         if inner is not None:
+            inner = _features.per_feature(inner, table.features, "inner")
             settings["inner"] = _inner.checked(inner, source.shape[1])
         dtype = _gate.working_dtype(source.dtype)
         fields = _pool.with_bars(

@@ -36,8 +36,10 @@ def dtypes_for(
     given: np.dtype[Any], precision: np.dtype[Any], inner: _inner.Inner | None
 ) -> tuple[np.dtype[Any], np.dtype[Any]]:
     """The dtypes in which vectors are read and stored."""
-    least = np.complex64 if given.kind == "c" or _inner.is_complex(inner) else np.float32
-    return np.result_type(_gate.working_dtype(given), least), np.result_type(precision, least)
+    reading = _gate.working_dtype(given)
+    if given.kind != "c" and not _inner.is_complex(inner):
+        return reading, precision
+    return np.result_type(reading, np.complex64), np.result_type(precision, np.complex64)
 
 
 def refuse_undefined(flags: Array, first: int, name: str, center: bool) -> None:

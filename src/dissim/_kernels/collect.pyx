@@ -118,6 +118,10 @@ cdef class Collector:
         return self.c.k
 
     @property
+    def limit(self):
+        return self.c.limit
+
+    @property
     def both_ways(self):
         return self.c.both_ways
 

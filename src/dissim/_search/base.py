@@ -10,7 +10,7 @@ from dissim import _pool
 from dissim._collection import Collection
 from dissim._kernels.collect import Collector
 from dissim._kernels.tree import WIDEST
-from dissim._search.inverted import Inverted, panel_sifting_cycles
+from dissim._search.inverted import SMALL_CYCLES, Inverted, panel_sifting_cycles
 from dissim._search.job import Job, dense_verify_cycles
 from dissim._search.projection import screen_cycles
 from dissim._search.request import Request
@@ -22,7 +22,6 @@ from dissim._types import Array
 _MOST_ROWS = 2**31 - 2
 # Cycles that any preparing takes, and that a tree takes for each row and each query.
 _SETUP, _TREE_ROW, _TREE_QUERY = 3e5, 250, 250
-_SMALL_SPARSE = 1e6
 # Up to this width a tree always wins. Wider ones are tried if there are enough queries to make
 # the trial a small part of a scan.
 _NARROW = 8
@@ -38,7 +37,7 @@ class Base:
         self.collection = collection
         self.route = _route(collection, queries, request, workers)
         self._inverted = Inverted(collection)
-        needs_postings = queries._is_sparse and self._inverted.repays_listing(queries, request.k)
+        needs_postings = queries._is_sparse and self._inverted.repays_listing(queries, request)
         if needs_postings and 0 < len(collection) <= _MOST_ROWS:
             self._inverted.prepared(queries, workers)
 
@@ -83,7 +82,7 @@ def is_small(base: Collection, queries: Collection, workers: int | None) -> bool
     """Whether to search at once, with no route or job."""
     a, b = queries._rows, base._rows
     if a.columns is not None:
-        return panel_sifting_cycles(a, b) < _SMALL_SPARSE and _pool.is_plain(workers)
+        return panel_sifting_cycles(a, b) < SMALL_CYCLES and _pool.is_plain(workers)
     return (
         (a.count + 16) * (b.count + 16) * sift_cycles(b) < _SETUP
         and a.count > 0 < b.count

@@ -3,6 +3,7 @@ enough of its rare columns. A search that would not repay them takes every produ
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from dissim import _pool
@@ -11,19 +12,34 @@ from dissim._kernels.collect import Collector
 from dissim._kernels.postings import TURNED_BATCH, Postings, panel_cycles
 from dissim._kernels.rows import Rows
 from dissim._kernels.tiles import Plan
+from dissim._operands import SIMILARITIES
 from dissim._postings import asking_cycles, is_better_listed, listing_cycles, postings_of
 from dissim._search.job import CYCLES_PER_WORKER, MOST_STEP_CYCLES, BlockSearch, Job, verify_cycles
+from dissim._search.request import Request
 
 _LARGEST_BATCH = 2048
 _TASKS_PER_WORKER = 16
 # Fewer dense queries than this leave most of a vector empty.
 _FEWEST_TURNED = 3
 _PANEL_ROWS = 32
+# Dividing a search into jobs, or listing its base, costs too large a part of this.
+SMALL_CYCLES = 1.2e6
 
 
 def panel_sifting_cycles(queries: Rows, base: Rows) -> float:
     """What a search through panels takes; infinite if these rows cannot be panels."""
     return panel_cycles(queries, base) + queries.count * (100 + base.count)
+
+
+def _probing_cycles(queries: Rows, base: Rows, request: Request) -> float:
+    """What a search through postings takes, as measured on texts."""
+    form, k, limit = request
+    if k:
+        each = 800 + k * (200 + 1.2 * verify_cycles(queries.work)) + base.count * queries.work / 160
+    else:
+        floor = -limit if form in SIMILARITIES else math.sqrt(1 - min(limit, 1) ** 2)
+        each = 300 + base.count * 8 * (1 - floor) ** 2
+    return asking_cycles(queries, base) + queries.count * each
 
 
 class Inverted:
@@ -38,24 +54,24 @@ class Inverted:
             self._postings = postings_of(self._base._rows, workers, True, lookups)
         return self._postings
 
-    def repays_listing(self, queries: Collection, k: int) -> bool:
-        return not (self._prefers_panels(queries._rows, k) or self._is_read_once_by(queries))
+    def repays_listing(self, queries: Collection, request: Request) -> bool:
+        return not (self._prefers_panels(queries._rows, request) or self._is_read_once_by(queries))
 
     def _is_read_once_by(self, queries: Collection) -> bool:
         return queries._is_sparse and is_better_listed(queries._rows, self._base._rows)
 
-    def _prefers_panels(self, queries: Rows, k: int) -> bool:
+    def _prefers_panels(self, queries: Rows, request: Request) -> bool:
         base = self._base._rows
-        probing = asking_cycles(queries, base) + queries.count * (
-            300 + 1.5 * k * verify_cycles(queries.work) * 3
-        )
-        if self._postings is None:
-            probing += listing_cycles(base)
-        return panel_sifting_cycles(queries, base) < probing
+        sifting = panel_sifting_cycles(queries, base)
+        if sifting < SMALL_CYCLES or sifting == math.inf:
+            return sifting < SMALL_CYCLES
+        listing = listing_cycles(base) if self._postings is None else 0
+        return sifting < listing + _probing_cycles(queries, base, request)
 
     def job(self, queries: Collection, collector: Collector, workers: int | None) -> Job:
         rows, cols = collector.shape
-        if self._prefers_panels(queries._rows, collector.k * (collector.goal == "nearest")):
+        k = collector.k if collector.goal == "nearest" else 0
+        if self._prefers_panels(queries._rows, Request(collector.form, k, collector.limit)):
             return self._panel_job(collector, workers)
         if not queries._is_sparse and rows >= _FEWEST_TURNED:
             listed = postings_of(queries._rows, workers)
