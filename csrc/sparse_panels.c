@@ -76,10 +76,10 @@ double KERNEL(panel_cycles)(const dissim_pairs *pairs) {
     if (pairs->measure != MEASURE_REAL || !is_plainly_sparse(few) || !is_plainly_sparse(many) ||
         !fits_panels(few) || few->width > MOST_FEATURES || !few->count || !many->count)
         return INFINITY;
-    const double lanes = (double)larger(round_up(few->count, width_for(few->count)), WIDEST / 2);
-    const double per_lane = (mean_length(many) + 8) * 1.2 / (LANES * sizeof(real) / sizeof(double));
+    const int64_t lanes = round_up(few->count, width_for(few->count));
+    const int64_t vectors = larger(lanes * (int64_t)sizeof(double) / (int64_t)sizeof(vec), 2);
     return (double)few->width / 8 + 12 * mean_length(few) * (double)few->count +
-           lanes * per_lane * (double)many->count;
+           1.35 * (double)vectors * (mean_length(many) + 8) * (double)many->count;
 }
 
 dissim_limits KERNEL(panel_limits)(const dissim_pairs *pairs) {

@@ -391,3 +391,81 @@ def test_a_stray_column_is_found_in_any_row(index, row, column):
     matrix.indices[[starts[row + 1] - 1, -1]] = column
     with pytest.raises(ValueError, match=rf"damaged.*row {row} "):
         Directions(matrix, undefined="orthogonal")
+
+
+def shuffled(x, rng, index):
+    """The rows as CSR, each with its entries in a random order."""
+    tidy = sp.csr_array(x)
+    order = np.lexsort([rng.random(tidy.nnz), np.repeat(np.arange(len(x)), np.diff(tidy.indptr))])
+    return csr(tidy.data[order], tidy.indices[order], tidy.indptr, x.shape, index)
+
+
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_unsorted_rows_of_every_length(isa, index, dtype, rng):
+    lengths = rng.permutation([*range(1, 70), 383, 384, 385, 700, *[20] * 70])
+    x = sparse_rows("signed", rng, len(lengths), 700, dtype) + 3
+    x *= rng.random(x.shape).argsort() < lengths[:, np.newaxis]
+    L, tidy = Directions(shuffled(x, rng, index)), Directions(sp.csr_array(x))
+    assert_allclose(L._unit.toarray(), x / np.linalg.norm(x, axis=1, keepdims=True), rtol=1e-6)
+    assert_array_equal(L._unit.data, tidy._unit.data)
+    assert_array_equal(L._unit.indices, tidy._unit.indices)
+
+
+@pytest.mark.parametrize("length", [3, 40, 500])
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("column", [-1, 600, 2**32 + 599, 599 - 2**32])
+def test_a_stray_column_is_found_in_a_row_of_any_length(length, is_sorted, column, rng):
+    x = np.ones((2, 600)) * (np.arange(600) < length)
+    matrix = shuffled(x, rng, np.int64)
+    if is_sorted:
+        matrix.sort_indices()
+    matrix.indices[-1] = column
+    for matrix.data[-1] in 1, 0:
+        with pytest.raises(ValueError, match=r"damaged.*row 1 "):
+            Directions(matrix)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize(("first", "second"), [(0, 1), (1, 0)])
+def test_the_first_bad_row_is_named_whatever_its_length(first, second, workers):
+    x = np.zeros((9000, 50))
+    x[:, 0] = x[4000 + first] = 1
+    x[4000 + first, 7], x[4000 + second], x[8000] = np.nan, 0, 0
+    with pytest.raises(ValueError, match=f"{'no direction' if first else 'NaN'} in row 4000"):
+        Directions(sp.csr_array(x), workers=workers)
+
+
+def test_arrays_of_unequal_length_are_refused():
+    for name in "data", "indptr":
+        eye = sp.eye_array(5, format="csr")
+        setattr(eye, name, getattr(eye, name)[:-1])
+        with pytest.raises(ValueError, match="vectors is damaged"):
+            Directions(eye)
+
+
+@pytest.mark.parametrize("form", DIRECTION_FORMS)
+@pytest.mark.parametrize("count", [1, 8, 9, 17, 33, 70])
+def test_panels_give_the_bits_of_paired(isa, count, form, dtype, rng):
+    x = np.vstack([sparse_rows(kind, rng, 45, 300, dtype) for kind in ("duplicates", "zipf")])
+    x[11] = 0
+    L = Directions(sp.csr_array(x), undefined="orthogonal")
+    few, matrix = L[:count], paired_matrix(L, L, form)
+    if count > 1:  # else narrow vectors may do better pair by pair
+        assert _tiling.prepare(few._rows, L._rows, form, 1, is_stored=True).method == "panels"
+    assert_array_equal(cdist(few, L, form=form), matrix[:count])
+    assert_array_equal(cdist(L, few, form=form), matrix[:, :count])
+    above = np.triu_indices(count, 1)
+    assert_array_equal(pdist(few, form=form), matrix[above])
+    assert_array_equal(cdist(few, form=form).T[above], matrix[above])
+
+
+def test_only_the_side_with_short_rows_becomes_panels(dtype, rng):
+    x = rng.standard_normal((43, 5000)).astype(dtype)
+    x[3:] *= rng.random((40, 5000)) < 0.2
+    L = Directions(sp.csr_array(x))
+    matrix = paired_matrix(L[:3], L, "cos")
+    assert_angles(matrix, angles(x[:3], x, "cos"), "cos")
+    assert_array_equal(matrix[:, :3], matrix[:, :3].T)
+    assert_array_equal(cdist(L[:3], L[3:], form="cos"), matrix[:, 3:])
+    assert_array_equal(cdist(L[3:], L[:3], form="cos"), matrix[:, 3:].T)

@@ -1,5 +1,6 @@
 """Searches with a sparse side, against sorting `paired`."""
 
+import contextlib
 import pickle
 import tracemalloc
 
@@ -34,6 +35,8 @@ from dissim import (
     within,
     within_blocks,
 )
+from dissim._kernels.postings import panel_cycles
+from dissim._search import inverted
 from dissim._search.base import Base
 from dissim._search.copies import find_copies
 from dissim._search.job import nearest_collector
@@ -47,6 +50,30 @@ CASES = {
     "form": st.sampled_from(DIRECTION_FORMS),
     "seed": st.integers(0, 1000),
 }
+
+
+@contextlib.contextmanager
+def through(route):
+    """Make plain rows of any number take this route: "small", "panels" or "postings"."""
+    cycles = np.inf if route == "postings" else 1e7
+    with pytest.MonkeyPatch.context() as patch:
+        if route != "small":
+            patch.setattr("dissim._search.base.SMALL_CYCLES", 0)
+            patch.setattr(inverted, "SMALL_CYCLES", np.inf)
+            patch.setattr(inverted, "panel_cycles", lambda *rows: cycles + panel_cycles(*rows))
+        yield
+
+
+@pytest.fixture
+def postings():
+    with through("postings"):
+        yield
+
+
+@pytest.fixture(params=["small", "panels", "postings"])
+def each_route(request):
+    with through(request.param):
+        yield
 
 
 def case(kind, setting, dtype, form, seed):
@@ -72,7 +99,28 @@ def zipf_rows(rng, count, length=12, features=3000, signed=False):
 @given(**CASES)
 def test_sparse_searches_equal_sorting_paired(isa, kind, setting, dtype, form, seed):
     S, _, form, rng = case(kind, setting, dtype, form, seed)
-    check_searches(S, form, rng)
+    with through("postings"):
+        check_searches(S, form, rng)
+
+
+@pytest.mark.parametrize("route", ["small", "panels"])
+@settings(max_examples=20)
+@given(**CASES | {"setting": st.just("plain"), "dtype": st.sampled_from([np.float32, np.float64])})
+def test_searches_through_panels_equal_sorting_paired(isa, route, kind, setting, dtype, form, seed):
+    S, _, form, rng = case(kind, setting, dtype, form, seed)
+    with through(route):
+        check_searches(S, form, rng)
+
+
+@pytest.mark.parametrize("k", [1, 24, 25, 150, 2500])
+def test_nearest_rows_from_several_windows_of_panels(k, dtype, rng):
+    L = Directions(zipf_rows(rng, 4300, length=3, features=100_000).astype(dtype))
+    matrix = cdist(L[:20], L, form="cos")
+    assert_array_equal(matrix[:3], paired_matrix(L[:3], L, "cos"))
+    with through("panels"):
+        for workers in 1, 2:
+            found = knn(L[np.arange(200) % 20], L, k=k, form="cos", workers=workers)
+            assert_knn([each[100:120] for each in found], matrix, "cos")
 
 
 @settings(max_examples=40)
@@ -90,6 +138,7 @@ def test_sparse_against_dense_in_either_order(isa, kind, setting, dtype, form, s
 
 @pytest.mark.parametrize("center", [False, True])
 @pytest.mark.parametrize("form", ["cos", "sine"])
+@pytest.mark.usefixtures("postings")
 def test_a_base_longer_than_a_span(form, center, dtype, rng):
     L = Directions(zipf_rows(rng, 70_000, signed=True).astype(dtype), center=center)
     queries = L[[5, 30_000, 66_000, 68_000, 69_999]]
@@ -126,6 +175,7 @@ def test_knn_verifies_few_more_pairs_than_it_returns(rng):
     assert verified_by_knn(Directions(zipf_rows(rng, 5000)), 5) < 3 * 5 * 5000
 
 
+@pytest.mark.usefixtures("each_route")
 def test_no_overlap():
     values, indices = knn(Directions(sp.csr_array([[1, 0]])), sp.csr_array([[0, 1]]), k=1)
     assert (values.tolist(), indices.tolist()) == ([[1]], [[0]])
@@ -140,6 +190,7 @@ def test_rows_with_no_column_in_common_tie_without_all_being_verified():
     assert verified_by_knn(L, 2) == 2 * 5000
 
 
+@pytest.mark.usefixtures("each_route")
 def test_strangers_come_before_negative_cosines():
     base = sp.csr_array([[-1, 0, 0], [0, 0, 1], [-1, 1, 0], [1, 1, 0], [0, 1, 0]])
     query = Directions(sp.csr_array([[1, 0, 0]]))
@@ -149,6 +200,7 @@ def test_strangers_come_before_negative_cosines():
     assert within(query, base, min_cos=-0.8).indices.tolist() == [3, 1, 4, 2]
 
 
+@pytest.mark.usefixtures("each_route")
 def test_a_radius_from_a_neighbour_includes_it_and_the_next_float_does_not(dtype, rng):
     L = Directions(zipf_rows(rng, 300).astype(dtype))
     values, indices = knn(L[0], L, k=3)
@@ -204,6 +256,7 @@ def test_many_copies(center, rng):
     assert_knn(knn(L, k=60), matrix, "sine", np.arange(1500))
 
 
+@pytest.mark.usefixtures("each_route")
 def test_linking_and_counting_until_enough(rng):
     L = Directions.concat(
         [Directions(zipf_rows(rng, 9))[[0] * 2100], Directions(zipf_rows(rng, 900))]

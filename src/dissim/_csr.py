@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,6 +38,7 @@ class Csr:
         columns = np.concatenate([part.indices for part in parts])
         return cls.checked(data, columns, lengths.cumsum(), parts[0].shape[1])
 
+    @functools.cached_property
     def matrix(self) -> Any:
         """A SciPy CSR array that shares the values."""
         from scipy.sparse import csr_array
@@ -46,4 +48,4 @@ class Csr:
         return csr_array((self.data, columns, starts), self.shape)
 
     def __getitem__(self, key: Any) -> Csr:
-        return Csr.of(self.matrix()[key])
+        return Csr.of(self.matrix[key])

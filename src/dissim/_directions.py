@@ -25,7 +25,7 @@ def _as_vectors(value: Any, name: str) -> Any:
 
 
 def _as_matrix(rows: Any) -> Any:
-    return rows.matrix() if type(rows) is Csr else rows
+    return rows.matrix if type(rows) is Csr else rows
 
 
 def _unit_fields(source: Any, *arguments: Any, **settings: Any) -> dict[str, Any]:
@@ -104,7 +104,7 @@ class Directions(Collection):
                 return
         is_sparse = _gate.is_sparse(vectors)
         table = _labelled.Labelled(vectors) if is_sparse else _labelled.unwrap(vectors, "vectors")
-        source = vectors if is_sparse else _as_vectors(table.values, "vectors")
+        source = table.values if is_sparse else _as_vectors(table.values, "vectors")
         if source.ndim == 1:
             raise ValueError(
                 "vectors must be 2-D, with one vector per row; for one vector, pass [vector]"

@@ -102,7 +102,7 @@ def unit_rows(
 
     unit, dual = Csr(*intake.finish()), None
     if matrix is not None:
-        rows = unit.matrix()
+        rows = unit.matrix
         unit, dual = _side_by_side(rows, rows @ matrix.T)
         owners = _owners(unit)
         products = np.bincount(owners, (unit.data.conj() * dual.data).real, count)
@@ -178,7 +178,7 @@ def shifted(fields: dict[str, Any], inner: _inner.Inner | None) -> Any:
     values = unit.data.astype(np.result_type(unit.dtype, float))
     if fills is not None:
         values -= fills[_owners(unit)] * (1 if roots is None else roots[unit.indices])
-    return with_values(unit.matrix(), values)
+    return with_values(unit.matrix, values)
 
 
 def as_dtype(fields: dict[str, Any], dtype: np.dtype[Any]) -> dict[str, Any]:

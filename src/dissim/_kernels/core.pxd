@@ -37,7 +37,7 @@ cdef extern from "dissim.h" nogil:
     enum: DISSIM_TIERS, DISSIM_TURNED_BATCH
 
     ctypedef struct dissim_column:
-        pass
+        int32_t count, level
 
     ctypedef struct dissim_postings:
         int64_t count, slots, run_count

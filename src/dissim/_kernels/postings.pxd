@@ -8,6 +8,6 @@ cdef class Postings:
     cdef Rows source
     cdef int parts
     cdef list held
-    cdef object columns, sizes, tails
+    cdef object sizes, tails
 
     cdef void *_hold(self, array) except? NULL

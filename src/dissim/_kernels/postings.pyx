@@ -12,11 +12,12 @@ from dissim._kernels.core cimport (
     dissim_pairs,
 )
 from dissim._kernels.dispatch cimport kernels_for
-from dissim._kernels.rows cimport Scratch, memory_of, pairs_of, scratch_of
+from dissim._kernels.rows cimport Scratch, in_one_block, memory_of, pairs_of, scratch_of
 
 import numpy as np
 
 TURNED_BATCH = DISSIM_TURNED_BATCH
+cdef object INT32 = np.dtype("i4"), FLOAT32 = np.dtype("f4")
 COLUMN = np.dtype([("start", np.int64), ("count", np.int32), ("level", np.int32)])
 
 
@@ -66,21 +67,23 @@ cdef class Postings:
     def lay_out(self, int32_t[:, ::1] counts, bint with_tails):
         """Turn the counts of each share of the rows into its cursors."""
         cdef int64_t[2] totals
-        self.columns = np.empty(self.slots, COLUMN)
-        self.index.columns = <dissim_column *>self._hold(self.columns)
+        self.index.columns = <dissim_column *>self._hold(np.empty(self.slots, COLUMN))
         with nogil:
             self.kernels.lay_out_postings(&self.index, &counts[0, 0], counts.shape[0], totals)
         dtype = self.source.values.dtype
         self.index.run_count = totals[1] // self.index.count
-        self.index.rows = <int32_t *>self._hold(np.empty(totals[0], np.int32))
-        self.index.values = self._hold(np.empty(totals[0] * self.parts, dtype))
-        self.index.runs = self._hold(np.zeros(totals[1] * self.parts, dtype))
-        self.sizes = np.empty(self.index.count, dtype)
-        self.index.sizes = self._hold(self.sizes)
+        # A vector may be read beyond the last row's tail.
+        cdef int64_t tail_count = DISSIM_TIERS * self.index.count + 16 if with_tails else 0
+        rows, values, runs, self.sizes, tails = in_one_block([
+            (totals[0], INT32), (totals[0] * self.parts, dtype), (totals[1] * self.parts, dtype),
+            (self.index.count, dtype), (tail_count, FLOAT32)
+        ])
+        runs.fill(0)
+        self.index.rows, self.index.values = <int32_t *>self._hold(rows), self._hold(values)
+        self.index.runs, self.index.sizes = self._hold(runs), self._hold(self.sizes)
         if with_tails:
-            # A vector may be read beyond the last row.
-            padded = np.zeros(DISSIM_TIERS * self.index.count + 16, np.float32)
-            self.tails = padded[:DISSIM_TIERS * self.index.count].reshape(DISSIM_TIERS, -1)
+            tails[tail_count - 16:] = 0
+            self.tails = tails[:tail_count - 16].reshape(DISSIM_TIERS, -1)
             self.index.tails = <float *>self._hold(self.tails)
 
     def fill(self, int32_t[::1] cursors, int64_t start, int64_t stop):
@@ -103,12 +106,18 @@ cdef class Postings:
 
     def pair_work(self, Rows asking not None):
         """The multiply-adds in a tile that cost what a pair does, if both sides are alike."""
-        counts = self.columns["count"].astype(np.float64)
-        is_run = self.columns["level"] <= self.index.run_level
-        costs = np.where(is_run, 4, 24 * counts / self.index.count)
-        terms = self.parts * asking.values.size / float(asking.rows.count)
-        per_term = (counts * costs).sum() / max(counts.sum(), 1) + 200.0 / self.index.count
-        return int(terms * per_term) + 1
+        cdef double rows = self.index.count, terms = self.parts * asking.values.size
+        cdef double squares = 0
+        cdef int64_t slot, count, entries = 0, in_runs = 0
+        for slot in range(self.index.slots + 1):
+            count = self.index.columns[slot].count
+            entries += count
+            if self.index.columns[slot].level <= self.index.run_level:
+                in_runs += count
+            else:
+                squares += count * count
+        cdef double per_term = (4 * in_runs + 24 * (squares / rows)) / max(entries, 1) + 200 / rows
+        return int(terms / asking.rows.count * per_term) + 1
 
     def probe(self, Collector collector not None, int64_t start, int64_t stop, double budget):
         """Search these rows, the base, for some of the queries; return the next one."""

@@ -44,6 +44,7 @@ cdef class Rows:
 cdef Buffer readable(array)
 cdef Buffer writable(array)
 cdef void *memory_of(array) except? NULL
+cdef list in_one_block(list layouts)
 cdef as_native(array, dtype)
 cdef Scratch scratch_of(size_t size)
 cdef dissim_pairs pairs_of(Rows a, Rows b, str form) except *

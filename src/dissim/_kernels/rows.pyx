@@ -30,6 +30,7 @@ from dissim._errors import row_error
 # Merging a stored value costs as much as reading this many dense ones.
 cdef int MERGE_WORK = 16
 
+cdef object empty = np.empty, ndarray = np.ndarray
 cdef object INT32 = np.dtype("i4"), INT64 = np.dtype("i8")
 cdef dict MEASURES = {
     "expected": MEASURE_EXPECTED, "real": MEASURE_REAL, "complex": MEASURE_COMPLEX
@@ -89,6 +90,21 @@ cdef void *memory_of(array) except? NULL:
         return NULL
     cdef Buffer buffer = readable(array)
     return buffer.view.buf
+
+
+cdef list in_one_block(list layouts):
+    """New vectors of these lengths and dtypes. Large ones that share an allocation get huge pages
+    sooner, and are not handed back to the OS, only to be faulted in again by the next call."""
+    cdef list starts = [0]
+    cdef int64_t size = 0, length, itemsize
+    for length, dtype in layouts:
+        itemsize = dtype.itemsize
+        size += (length * itemsize + 63) // 64 * 64
+        starts.append(size)
+    if size < 1 << 17:
+        return [empty(length, dtype) for length, dtype in layouts]
+    block = empty(size, "u1")
+    return [ndarray(length, dtype, block, start) for (length, dtype), start in zip(layouts, starts)]
 
 
 cdef as_native(array, dtype):

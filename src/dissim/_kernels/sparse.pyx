@@ -6,7 +6,14 @@ from libc.string cimport memmove
 
 from dissim._kernels.core cimport c_bool, dissim_kernels, dissim_sparse_intake
 from dissim._kernels.dispatch cimport kernels_for
-from dissim._kernels.rows cimport Pattern, Scratch, as_native, memory_of, scratch_of
+from dissim._kernels.rows cimport (
+    Pattern,
+    Scratch,
+    as_native,
+    in_one_block,
+    memory_of,
+    scratch_of,
+)
 
 import numpy as np
 
@@ -30,10 +37,9 @@ cdef class SparseIntake:
         cdef int parts = 2 if dtype.kind == "c" else 1
         self.given, self.vectors = given, as_native(vectors, vectors.dtype)
         self.kernels = kernels_for(vectors.itemsize // parts)
-        self.unit = given.completed(
-            fills, roots, empty(given.entries, INT64 if given.features >= 2**31 else INT32)
-        )
-        self.values = empty(given.entries, dtype)
+        column_dtype = INT64 if given.features >= 2**31 else INT32
+        self.values, columns = in_one_block([(given.entries, dtype), (given.entries, column_dtype)])
+        self.unit = given.completed(fills, roots, columns)
         self.counts, self.undefined = empty(given.count, INT64), zeros(given.count, BOOL)
         self.intake = dissim_sparse_intake(
             given.features, parts, given.pattern, self.unit.pattern, memory_of(self.vectors),

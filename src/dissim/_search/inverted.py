@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import cast
 
 from dissim import _pool
 from dissim._collection import Collection
@@ -16,6 +17,7 @@ from dissim._operands import SIMILARITIES
 from dissim._postings import asking_cycles, is_better_listed, listing_cycles, postings_of
 from dissim._search.job import CYCLES_PER_WORKER, MOST_STEP_CYCLES, BlockSearch, Job, verify_cycles
 from dissim._search.request import Request
+from dissim._types import Form
 
 _LARGEST_BATCH = 2048
 _TASKS_PER_WORKER = 16
@@ -37,7 +39,7 @@ def _probing_cycles(queries: Rows, base: Rows, request: Request) -> float:
     if k:
         each = 800 + k * (200 + 1.2 * verify_cycles(queries.work)) + base.count * queries.work / 160
     else:
-        floor = -limit if form in SIMILARITIES else math.sqrt(1 - min(limit, 1) ** 2)
+        floor = -limit if form in SIMILARITIES else math.sqrt(max(1 - limit * limit, 0))
         each = 300 + base.count * 8 * (1 - floor) ** 2
     return asking_cycles(queries, base) + queries.count * each
 
@@ -71,7 +73,8 @@ class Inverted:
     def job(self, queries: Collection, collector: Collector, workers: int | None) -> Job:
         rows, cols = collector.shape
         k = collector.k if collector.goal == "nearest" else 0
-        if self._prefers_panels(queries._rows, Request(collector.form, k, collector.limit)):
+        request = Request(cast(Form, collector.form), k, collector.limit)
+        if self._prefers_panels(queries._rows, request):
             return self._panel_job(collector, workers)
         if not queries._is_sparse and rows >= _FEWEST_TURNED:
             listed = postings_of(queries._rows, workers)
