@@ -5,7 +5,7 @@ from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from dissim._kernels.moments_core cimport (
     box_of,
@@ -456,12 +456,20 @@ cdef class Summariser:
                 i, out = i + step, moments_from(out, step, self.width)
         return failed if failed < 0 else i + failed
 
-    def used(self, records):
-        """The first record that has samples, the end of the last, and how many have."""
-        cdef int64_t i, start = 0, stop = 0, used = 0, count = len(records)
-        cdef const double *table = <const double *>self._source(records, count)
+    def close_gaps(self, records, int64_t first):
+        """Move the records that have samples together. Return their codes, and a view of them."""
+        cdef int64_t i, start = 0, used = 0, count = len(records), size = 8 * self.record_size
+        cdef char *table = <char *>self._table(records, count)
+        found = empty(count, INT64)
+        cdef int64_t *codes = <int64_t *>memory_of_rows(found, count, 8, PyBUF_WRITABLE)
         with nogil:
             for i in range(count):
-                if (<const dissim_record *>(table + i * self.record_size)).count:
-                    start, stop, used = start if used else i, i + 1, used + 1
-        return start, stop, used
+                if (<dissim_record *>(table + i * size)).count:
+                    start = start if used else i
+                    if start + used < i:
+                        memcpy(table + (start + used) * size, table + i * size, size)
+                    codes[used], used = first + i, used + 1
+        if used == count:
+            return found, records
+        found, records = found[:used], records[start : start + used]
+        return (found, records) if 2 * used > count else (found.copy(), records.copy())

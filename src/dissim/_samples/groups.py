@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,12 +11,14 @@ import numpy as np
 from dissim import _gate, _pool
 from dissim._errors import row_error
 from dissim._kernels.keys import KeyIndex, as_texts, leading_words, number_objects, survey
+from dissim._kernels.moments import Summariser
 from dissim._labelled import has_missing_part
 from dissim._types import Array
 
 _PIECE = 1 << 16  # keys handled in one step
 _GLIMPSE = 2048  # keys from which their range is guessed
 _FEW_TEXTS = 256
+_INT64 = np.dtype(np.int64)
 
 Keys = Array | Sequence[Any]
 
@@ -54,8 +56,8 @@ class Numbering(abc.ABC):
         """Integers for these rows, valid until the next call."""
 
     @abc.abstractmethod
-    def labels(self) -> Array:
-        """The group of each record."""
+    def labelled(self, records: Array, summariser: Summariser) -> tuple[Array, Array]:
+        """The groups, and their records."""
 
 
 class Range(Numbering):
@@ -70,9 +72,9 @@ class Range(Numbering):
     def codes(self, rows: slice, workers: int) -> Array:
         return self._keys[rows]
 
-    def labels(self) -> Array:
-        values = np.arange(self.first, self.first + self._count)
-        return values.astype(native(self._keys.dtype), copy=False)
+    def labelled(self, records: Array, summariser: Summariser) -> tuple[Array, Array]:
+        values, records = summariser.close_gaps(records, self.first)
+        return values.astype(native(self._keys.dtype), copy=False), records
 
 
 class Hashed(Numbering):
@@ -115,14 +117,14 @@ class Hashed(Numbering):
                 self._index.add(key_bytes(keys[piece], self._dtype), codes[piece])
         return codes
 
-    def labels(self) -> Array:
+    def labelled(self, records: Array, summariser: Summariser) -> tuple[Array, Array]:
         labels = self._index.distinct(self._dtype)
         if self._dtype.kind in "fMm" and (labels != labels).any():
             for piece in _pool.spans(len(self._keys), _PIECE):
                 is_nan = self._keys[piece] != self._keys[piece]
                 if is_nan.any():
                     _refuse_missing(self._keys, piece.start + _gate.first_row(is_nan))
-        return labels
+        return labels, records
 
 
 class Objects(Numbering):
@@ -150,12 +152,12 @@ class Objects(Numbering):
                 ) from None
         return codes
 
-    def labels(self) -> Array:
+    def labelled(self, records: Array, summariser: Summariser) -> tuple[Array, Array]:
         may_be_missing = not set(map(type, self._known)) <= {str, int}
         if may_be_missing and any(map(has_missing_part, self._known)):
             row = next(i for i, key in enumerate(self._keys) if has_missing_part(key))
             _refuse_missing(self._keys, row)
-        return as_label_array(list(self._known))
+        return as_label_array(list(self._known)), records
 
 
 def has_plain_bytes(dtype: np.dtype[Any]) -> bool:
@@ -173,27 +175,34 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.isnative else dtype.newbyteorder()
 
 
-def numberings(keys: Keys, spare: int | None) -> Iterator[Numbering]:
-    """Numberings to try, fastest first. Guesses come from a few keys; the last cannot be wrong.
+def ranges(keys: Keys, spare: int) -> list[Numbering]:
+    """The ranges to try, fastest first. They are guessed from a few keys.
 
-    A range is tried if at most `spare` of its records can go unused, or a third are seen in use.
+    One is tried if at most `spare` of its records can go unused, or a third are seen in use.
     """
-    if not (isinstance(keys, np.ndarray) and has_plain_bytes(keys.dtype)):
-        yield Objects(keys)
-        return
-    if keys.dtype.kind in "iuMm" and len(keys) and spare is not None:
-        is_partial = len(keys) > _GLIMPSE
-        seen = np.append(keys[:: len(keys) // _GLIMPSE + 1], keys[-1]) if is_partial else keys
-        low, high, is_sorted = survey(seen.astype(np.int64))
-        least = 0 if keys.dtype.kind == "u" else -(1 << 62)  # beyond which codes would wrap
-        is_short = high - low < len(keys) + 64 and least <= low < 1 << 62
-        if is_short and (high - low < spare or _is_dense(keys, low, high)):
-            if is_sorted:
-                yield Range(keys, low, high - low + 1, is_sorted=True)
-            margin = ((high - low) // 32 + 4) * is_partial
-            low = max(low - margin, least)
-            yield Range(keys, low, high + margin - low + 1, is_sorted=False)
-    yield Hashed(keys)
+    if not (isinstance(keys, np.ndarray) and keys.dtype.kind in "iuMm" and len(keys)):
+        return []
+    is_partial = len(keys) > _GLIMPSE
+    seen = np.append(keys[:: len(keys) // _GLIMPSE + 1], keys[-1]) if is_partial else keys
+    low, high, is_sorted = survey(seen.astype(np.int64))
+    least = 0 if keys.dtype.kind == "u" else -(1 << 62)  # beyond which codes would wrap
+    is_short = high - low < len(keys) + 64 and least <= low < 1 << 62
+    if not (is_short and (high - low < spare or _is_dense(keys, low, high))):
+        return []
+    exact = Range(keys, low, high - low + 1, is_sorted)
+    if not is_partial:
+        return [exact]
+    margin = (high - low) // 32 + 4
+    low = max(low - margin, least)
+    wider = Range(keys, low, high + margin - low + 1, False)
+    return [exact, wider] if is_sorted else [wider]
+
+
+def by_value(keys: Keys) -> Numbering:
+    """The numbering that cannot be wrong."""
+    if isinstance(keys, np.ndarray) and has_plain_bytes(keys.dtype):
+        return Hashed(keys)
+    return Objects(keys)
 
 
 def _is_dense(keys: Array, low: int, high: int) -> bool:
@@ -223,7 +232,9 @@ def _are_same(stored: Any, given: Any) -> bool:
 
 
 def ascend(labels: Array) -> bool:
-    """Whether labels of a plain dtype are in strict order."""
+    """Whether distinct labels of a plain dtype are in order."""
+    if labels.dtype == _INT64 and labels.flags.c_contiguous and labels.flags.aligned:
+        return survey(labels)[2]
     if len(labels) > _GLIMPSE and not ascend(labels[:_GLIMPSE]):
         return False
     return int(np.count_nonzero(labels[:-1] < labels[1:])) >= len(labels) - 1

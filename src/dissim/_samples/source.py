@@ -92,7 +92,9 @@ class Source:
         """`axes` says how many axes the objects have, and how many the samples."""
         self.values, self.mask, self.weights, self.axes = values, mask, weights, axes
         shape: Any = values.shape
-        if axes != (1, 1) or len(shape) != 3:
+        if axes == (0, 1) and len(shape) == 2:
+            shape = 1, *shape
+        elif axes != (1, 1) or len(shape) != 3:
             middle, end = axes[0], axes[0] + axes[1]
             shape = math.prod(shape[:middle]), math.prod(shape[middle:end]), math.prod(shape[end:])
         self.shape: tuple[int, int, int] = shape

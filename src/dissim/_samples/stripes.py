@@ -54,7 +54,8 @@ def add(batch: Batch, records: Array, is_sorted: bool, workers: int) -> None:
     if work <= PIECE:
         batch.add_to(records)
     elif is_sorted:
-        _add_sorted(batch, records, _cut(len(batch.codes), work // task_size(work)), workers)
+        size = task_size(4 * work)  # such a stripe is slower to start, and quicker to read
+        _add_sorted(batch, records, _cut(len(batch.codes), work // size), workers)
     else:
         merging = len(records) * _ROWS_PER_RECORD * (batch.summariser.width + 2)
         stripes = _cut(len(batch.codes), work // max(merging, task_size(work) // 4))

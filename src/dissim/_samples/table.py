@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from dissim._kernels.moments import Output, Summariser
 from dissim._samples import groups as _groups
 from dissim._samples import stripes
 from dissim._samples.frames import Coded
-from dissim._samples.records import COUNT, new_output, new_records, refuse_record, with_room
+from dissim._samples.records import new_output, new_records, refuse_record, with_room
 from dissim._samples.source import PIECE, SMALLEST_TASK, Source, task_size
 from dissim._types import Array
 
@@ -33,31 +32,13 @@ def summarise_table(
     keys = _groups.as_keys(groups, rows)
     count = _pool.worker_count(workers, rows * source.row_work / PIECE * 2)
     # An empty record in a range means "no such group", so a range cannot show an omitted one.
-    spare = None if summariser.omit_nan else _RANGE_BYTES // (8 * summariser.record_size)
-    for numbering in _groups.numberings(keys, spare):
+    spare = _RANGE_BYTES // (8 * summariser.record_size)
+    for guess in () if summariser.omit_nan else _groups.ranges(keys, spare):
         try:
-            records = _add_batches(source, numbering, summariser, count, progress)
-            break
+            return _add_batches(source, guess, summariser, count, progress)
         except stripes.WrongGuess:
             continue
-    labels = numbering.labels()
-    if not isinstance(numbering, _groups.Range):
-        return labels, records
-    start, stop, used = summariser.used(records)
-    if stop - start == used:
-        return labels[start:stop], records[start:stop]
-    kept, taken = records[:, COUNT].nonzero()[0], np.empty((used, summariser.record_size))
-    _in_spans(lambda span: records.take(kept[span], 0, taken[span], "clip"), taken, count)
-    return labels[kept], taken
-
-
-def _in_spans(work: Callable[[slice], object], records: Array, workers: int | None) -> None:
-    size = 4 * records.size  # in values read
-    if size <= SMALLEST_TASK:
-        work(slice(0, len(records)))
-    else:
-        spans = _pool.spans(len(records), len(records) * task_size(size) // size + 1)
-        _pool.run(work, spans, _pool.worker_count(workers, size / SMALLEST_TASK))
+    return _add_batches(source, _groups.by_value(keys), summariser, count, progress)
 
 
 def finish_groups(
@@ -87,7 +68,12 @@ def finish_groups(
         if failed >= 0:
             failures.append(rows.start + failed)
 
-    _in_spans(finish, records, workers)
+    size = 4 * records.size  # in values read
+    if size <= SMALLEST_TASK:
+        finish(slice(0, len(records)))
+    else:
+        spans = _pool.spans(len(records), len(records) * task_size(size) // size + 1)
+        _pool.run(finish, spans, _pool.worker_count(workers, size / SMALLEST_TASK))
     if failures:
         if source is not None:
             source.check(summariser.omit_nan)
@@ -107,14 +93,14 @@ def _add_batches(
     summariser: Summariser,
     workers: int,
     progress: bool,
-) -> Array:
+) -> tuple[Array, Array]:
     rows, work = source.shape[1], source.row_work
     if 0 < rows * work <= min(PIECE, _BATCH_VALUES) and not progress:
         codes = numbering.codes(slice(0, rows), workers)
         records = new_records(summariser, len(numbering))
         if not source.add_groups(summariser, codes, numbering.first, records, 0, 1):
             raise stripes.WrongGuess
-        return records
+        return numbering.labelled(records, summariser)
     most = _BATCH_ROWS if isinstance(numbering, _groups.Range) else _CODED_ROWS
     size = min(most, _BATCH_VALUES // work + 1)
     batches = _pool.spans(rows, math.ceil(rows / math.ceil(rows / size))) if rows else []
@@ -126,4 +112,4 @@ def _add_batches(
             batch = stripes.Batch(source[(span,)], codes, numbering.first, summariser)
             stripes.add(batch, records[:count], numbering.is_sorted, workers)
             advance()
-    return records[: len(numbering)]
+    return numbering.labelled(records[: len(numbering)], summariser)
