@@ -2,21 +2,40 @@
 #include "groups.h"
 #include "strip.h"
 
-#define LONG_RUN 16  /* rows of one group that are worth summing in registers */
-#define CHUNK 512    /* rows whose groups are looked up together */
-#define LOOKAHEAD 12 /* rows from a record's prefetch to its use */
+#define LONG_RUN 16 /* rows of one group that are worth summing in registers */
+#define CHUNK 512   /* rows whose groups are looked up together */
+#define MANY 100000 /* records, which lie far out in the caches and likely get few rows each */
+/* Rows from a record's prefetch to its use: usually, and among MANY short records. */
+#define NEAR_AHEAD 12
+#define FAR_AHEAD 32
 
+/* 1 if the record has no weight yet, else 0, in a way that the compiler cannot make a branch. */
+INLINE double emptiness(const record *r) {
+    uint64_t bits;
+    memcpy(&bits, &r->unit, sizeof bits);
+    return (double)(int)((bits - 1) >> 63);
+}
+
+/* Among many small groups no branch can foresee which rows come first. If `is_blind`, those take
+ * the same steps as the others, to the same result. */
 INLINE void add_row(const dissim_summary *how, record *r, const sample *x, double weight,
-                    int64_t width, bool is_plain) {
-    if (r->unit == 0 && weight > 0 && weight <= DBL_MAX) {
+                    int64_t width, bool is_plain, bool is_blind) {
+    bool has_weight = weight > 0 && weight <= DBL_MAX;
+    if (!is_blind && r->unit == 0 && has_weight) {
         start_with(r, x, weight, width);
         r->count++;
         return;
     }
-    double share = weight / r->unit, pending = r->pending + share, squares = 0;
+    double first = emptiness(r), unit = r->unit, squares = 0;
+    if (is_blind && has_weight) unit += first * power_of_two_below(weight);
+    double share = weight / unit, pending = r->pending + (is_blind ? share - first * share : share);
     if (!(weight >= 0 && pending <= MOST_PENDING)) {
         add_unusual(how, r, x, weight);
         return;
+    }
+    if (is_blind) {
+        r->unit = unit, r->weight += first * share;
+        for (int64_t k = 0; k < width; k++) pivot_of(r)[k] += first * x[k];
     }
     double *restrict pivot = pivot_of(r), *restrict sum = sum_of(r, width);
     int64_t k = 0;
@@ -44,43 +63,50 @@ INLINE void add_row(const dissim_summary *how, record *r, const sample *x, doubl
 /* The rows of a chunk that this worker adds, and their records. */
 typedef struct {
     int count;
-    int rows[CHUNK + LOOKAHEAD];
-    record *records[CHUNK + LOOKAHEAD];
+    bool has_many;
+    int rows[CHUNK + FAR_AHEAD];
+    record *records[CHUNK + FAR_AHEAD];
 } worklist;
 
 INLINE void add_listed(const dissim_summary *how, run rows, const worklist *list, int64_t width,
-                       bool is_plain) {
+                       bool is_plain, bool is_blind) {
     /* Beyond the first lines of a wide row or record, the CPU sees the pattern by itself. */
     int64_t last = smaller(record_bytes(width), 18 * CACHE_LINE) - 1;
-    for (int j = -LOOKAHEAD; j < list->count; j++) {
-        const sample *later = rows.x + list->rows[j + LOOKAHEAD] * rows.stride;
+    int ahead = list->has_many && width <= 16 ? FAR_AHEAD : NEAR_AHEAD;
+    for (int j = -ahead; j < list->count; j++) {
+        const sample *later = rows.x + list->rows[j + ahead] * rows.stride;
         if (width > 4)
             for (int64_t k = 0; k < smaller(width, 8 * LINE_SAMPLES); k += LINE_SAMPLES)
                 prefetch(later + k);
-        for (int64_t at = offsetof(record, count); at < last; at += CACHE_LINE)
-            prefetch_at(list->records[j + LOOKAHEAD], at);
-        prefetch_at(list->records[j + LOOKAHEAD], last);
+        for (int64_t at = is_blind ? 0 : offsetof(record, count); at < last; at += CACHE_LINE)
+            prefetch_at(list->records[j + ahead], at);
+        prefetch_at(list->records[j + ahead], last);
         if (j < 0) continue;
         const sample *x = rows.x + list->rows[j] * rows.stride;
         if (!is_plain && how->omit_nan && first_nan(x, width) < width) continue;
         double weight = is_plain ? 1 : weight_of(rows, list->rows[j]);
-        add_row(how, list->records[j], x, weight, width, is_plain);
+        add_row(how, list->records[j], x, weight, width, is_plain, is_blind);
     }
 }
 
+/* Rows of up to three features. */
+INLINE void add_narrow(const dissim_summary *how, run rows, const worklist *list, bool is_plain,
+                       bool is_blind) {
+    if (how->width == 1) add_listed(how, rows, list, 1, is_plain, is_blind);
+    else if (how->width == 2) add_listed(how, rows, list, 2, is_plain, is_blind);
+    else add_listed(how, rows, list, 3, is_plain, is_blind);
+}
+
 NOINLINE void add_scattered(const dissim_summary *how, run rows, const worklist *list) {
+    bool is_narrow = 1 <= how->width && how->width <= 3;
     if (rows.weights || how->factors || how->omit_nan) {
-        add_listed(how, rows, list, how->width, false);
-        return;
-    }
-    switch (how->width) {
-    case 1: add_listed(how, rows, list, 1, true); break;
-    case 2: add_listed(how, rows, list, 2, true); break;
-    case 3: add_listed(how, rows, list, 3, true); break;
-    case 4: add_listed(how, rows, list, 4, true); break;
-    case 8: add_listed(how, rows, list, 8, true); break;
-    default: add_listed(how, rows, list, how->width, true);
-    }
+        if (is_narrow) add_narrow(how, rows, list, false, true);
+        else add_listed(how, rows, list, how->width, false, false);
+    } else if (is_narrow && list->has_many) add_narrow(how, rows, list, true, true);
+    else if (is_narrow) add_narrow(how, rows, list, true, false);
+    else if (how->width == 4) add_listed(how, rows, list, 4, true, false);
+    else if (how->width == 8) add_listed(how, rows, list, 8, true, false);
+    else add_listed(how, rows, list, how->width, true, false);
 }
 
 /* How many of the rows from `start` to `stop` are in the first one's group, without a break. */
@@ -131,6 +157,7 @@ INLINE bool add_groups(const dissim_summary *how, run all, const dissim_groups g
                        record *records, bool is_narrow) {
     int64_t width = how->width;
     worklist list;
+    list.has_many = groups.records > MANY;
     for (int64_t start = 0, count; start < all.rows; start += count) {
         count = run_length(&groups, start, smaller(all.rows, start + 16 * PERIOD), is_narrow);
         bool is_run = count >= LONG_RUN || width > PANEL;
@@ -143,7 +170,7 @@ INLINE bool add_groups(const dissim_summary *how, run all, const dissim_groups g
         }
         for (int64_t at = 0; at < CHUNK * (is_narrow ? 4 : 8); at += CACHE_LINE)
             prefetch_at(groups.codes, (start + count) * (is_narrow ? 4 : 8) + at);
-        for (int j = list.count; j < list.count + LOOKAHEAD; j++)
+        for (int j = list.count; j < list.count + FAR_AHEAD; j++)
             list.rows[j] = 0, list.records[j] = records;
         add_scattered(how, part_of(all, start, count), &list);
     }

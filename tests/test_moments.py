@@ -268,3 +268,17 @@ def test_distances_are_the_mean_over_pairs_of_samples(data):
     groups = np.repeat(np.arange(len(lengths)), lengths)[order]
     for U in from_samples(objects), from_samples(np.concatenate(objects)[order], groups=groups):
         np.testing.assert_allclose(cdist(U, U), exact, rtol=1e-10)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 5])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_very_many_small_groups_with_gaps(d, weighted, rng):
+    x = rng.integers(100, size=(110_000, 3, d)) + 1e9
+    weights = rng.integers([0, 1, 0], 9, x.shape[:2]) if weighted else np.ones(x.shape[:2])
+    rows, groups, shares = as_table(x, weights, "F")
+    U = from_samples(rows, groups=groups + groups // 7, weights=shares if weighted else None)
+    share = (weights / weights.sum(axis=1, keepdims=True))[..., None]
+    mean = (share * (x - 1e9)).sum(axis=1, keepdims=True)
+    assert np.array_equal(U.labels, np.unique(groups + groups // 7))
+    assert np.allclose(U.mean, mean[:, 0] + 1e9, rtol=1e-15, atol=0)
+    assert np.allclose(U.trace, (share * (x - 1e9 - mean) ** 2).sum((1, 2)), rtol=1e-10, atol=1e-20)

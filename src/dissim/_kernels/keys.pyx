@@ -3,7 +3,6 @@
 cimport cython
 from cpython.buffer cimport PyBUF_WRITABLE
 from cpython.dict cimport PyDict_GetItemWithError
-from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawRealloc
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
@@ -19,8 +18,11 @@ cdef extern from "Python.h":
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void *) noexcept nogil
 
+cdef object empty = np.empty, zeros = np.zeros, INT64 = np.dtype("i8")
+
 cdef enum:
     BATCH = 64  # keys whose cache misses overlap
+    AHEAD = 4096  # bytes from the prefetch of a long key to its use
     CACHED_BITS = 14  # of a table that is too small to miss
 
 cdef struct Cell:
@@ -67,32 +69,29 @@ cdef inline int64_t room(int bits) noexcept nogil:
 
 @cython.final
 cdef class KeyIndex:
-    """A hash table of keys that are `size` bytes each. Threads may `look_up` together."""
+    """A hash table of keys of one dtype, compared by their bytes. Threads may `look_up` together.
 
+    Its memory is NumPy's, which asks for huge pages.
+    """
+
+    cdef object dtype, cell_array, key_array
     cdef Cell *cells
     cdef uint8_t *keys
     cdef int64_t size, count
     cdef int bits
 
-    def __cinit__(self, int64_t size):
-        if size < 1:
-            raise ValueError("a key has at least one byte")
-        self.size = size
+    def __cinit__(self, dtype):
+        self.dtype, self.size = dtype, dtype.itemsize
+        if self.size < 1 or dtype.hasobject:
+            raise ValueError("a key has at least one byte, and is no object")
         self._grow(6)
-
-    def __dealloc__(self):
-        PyMem_RawFree(self.cells)
-        PyMem_RawFree(self.keys)
 
     def __len__(self):
         return self.count
 
-    def distinct(self, dtype):
-        """The keys, in the order of their codes."""
-        keys = np.empty(self.count, dtype)
-        cdef void *memory = memory_of_rows(keys, self.count, self.size, PyBUF_WRITABLE)
-        memcpy(memory, self.keys, self.count * self.size)
-        return keys
+    def distinct(self):
+        """A view of the keys, in the order of their codes. Later keys leave it as it is."""
+        return self.key_array[: self.count]
 
     def reserve(self, int64_t count):
         """Make room for this many more keys, so that adding them cannot fail."""
@@ -100,26 +99,25 @@ cdef class KeyIndex:
         while room(bits) < self.count + count:
             bits += 1
         if bits > self.bits:
-            with nogil:
-                self._grow(bits)
+            self._grow(bits)
 
-    cdef int _grow(self, int bits) except -1 nogil:
+    cdef int _grow(self, int bits) except -1 with gil:
         cdef int64_t old, at, capacity = <int64_t>1 << bits
-        cdef uint8_t *keys = <uint8_t *>PyMem_RawRealloc(self.keys, room(bits) * self.size)
-        cdef Cell *cells = NULL
-        if keys != NULL:
-            self.keys, cells = keys, <Cell *>PyMem_RawCalloc(capacity, sizeof(Cell))
-        if cells == NULL:
-            raise MemoryError("cannot allocate the table of groups")
-        # Cells lie in the order of their hashes, so both tables are walked from end to end.
-        for old in range(<int64_t>(self.cells != NULL) << self.bits):
-            if self.cells[old].code:
-                at = self.cells[old].hash >> (64 - bits)
-                while cells[at].code:
-                    at = (at + 1) & (capacity - 1)
-                cells[at] = self.cells[old]
-        PyMem_RawFree(self.cells)
-        self.cells, self.bits = cells, bits
+        key_array, cell_array = empty(room(bits), self.dtype), zeros((capacity, 2), INT64)
+        cdef void *keys = memory_of_rows(key_array, room(bits), self.size, PyBUF_WRITABLE)
+        cdef Cell *cells = <Cell *>memory_of_rows(cell_array, capacity, 16, PyBUF_WRITABLE)
+        if self.count:
+            with nogil:
+                memcpy(keys, self.keys, self.count * self.size)
+                # Cells lie in the order of their hashes, so both tables are walked from end to end.
+                for old in range(<int64_t>1 << self.bits):
+                    if self.cells[old].code:
+                        at = self.cells[old].hash >> (64 - bits)
+                        while cells[at].code:
+                            at = (at + 1) & (capacity - 1)
+                        cells[at] = self.cells[old]
+        self.key_array, self.cell_array = key_array, cell_array
+        self.keys, self.cells, self.bits = <uint8_t *>keys, cells, bits
         return 0
 
     cdef inline Cell *_find(self, const uint8_t *key, uint64_t hash, int64_t size) noexcept nogil:
@@ -144,6 +142,9 @@ cdef class KeyIndex:
         cdef int64_t i, code
         cdef uint64_t repeats = 0
         for i in range(count):
+            if size > 32:
+                prefetch(<void *>(<size_t>keys + i * size + AHEAD))
+                prefetch(<void *>(<size_t>keys + i * size + AHEAD + 64))
             if i and size > 8 and are_equal(keys + i * size, keys + (i - 1) * size, size):
                 hashes[i], repeats = hashes[i - 1], repeats | 1ULL << i
             else:

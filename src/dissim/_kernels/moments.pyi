@@ -3,6 +3,7 @@ from typing import Any
 import numpy as np
 
 from dissim._kernels.rows import Pattern
+from dissim._kernels.tables import Tables
 from dissim._types import Array
 
 HEAD: int
@@ -32,7 +33,7 @@ class Summariser:
         self, values: Array, weights: Array | None, output: Output, start: int
     ) -> int: ...
     def summarise_each(
-        self, tables: list[Array], weights: Array | None, output: Output, start: int
+        self, tables: Tables, span: slice, weights: Array | None, output: Output
     ) -> int: ...
     def add_objects(self, values: Array, weights: Array | None, records: Array) -> None: ...
     def add_groups(

@@ -16,12 +16,14 @@ from dissim._kernels.moments_core cimport (
     dissim_samples,
     dissim_sparse_samples,
     dissim_summary,
+    is_stream,
     layout_of,
     memory_of_rows,
     moment_kernels,
     moment_kernels_for,
 )
 from dissim._kernels.rows cimport Pattern
+from dissim._kernels.tables cimport Tables
 
 import numpy as np
 
@@ -61,9 +63,8 @@ cdef dissim_samples samples_of(values, weights, int64_t width, int64_t itemsize)
         raise ValueError("the samples must have the summary's features, and one dtype")
     cdef dissim_samples samples = dissim_samples(
         view.buf, box.sizes[0] if at else 1, box.sizes[at], box.strides[0], box.strides[at],
-        box.strides[at + 1], NULL, 0, 0, False
+        box.strides[at + 1], NULL, 0, 0, is_stream(values, &view)
     )
-    samples.is_stream = view.len >= 2 * TILE * itemsize and values.flags.c_contiguous
     if weights is not None:
         box = box_of(weights, &view)
         if view.itemsize != 8 or view.ndim != 2 or (
@@ -128,6 +129,11 @@ cdef class Reader:
         elif self.is_gathered:
             self.tile_rows = min(rows_in_a_tile(width), rows)
             self.tile_objects = max(TILE // 8 // wide // rows, 1)
+
+    cdef void start_object(self, dissim_samples table, const double *weights) noexcept nogil:
+        table.weights, table.weight_row_stride = weights, 1
+        self.start(table)
+        self.choose_tiles()
 
     cdef int64_t tile_room(self) noexcept:
         """The values in a gathered tile."""
@@ -305,29 +311,26 @@ cdef class Summariser:
                 first += reader.tile_objects
         return failed if failed < 0 else first + failed
 
-    def summarise_each(
-        self, list tables not None, const double[::1] weights, Output output not None, int64_t start
-    ):
-        """`summarise` for one or more objects' tables, with all their weights in turn."""
-        cdef Reader reader = Reader.__new__(Reader, self, tables[0], None)
-        cdef int64_t i, count = len(tables), rows = 0, room = 0
-        cdef dissim_moments out = output.rows(start, count, self.width)
-        cdef bytearray memory = bytearray(count * sizeof(dissim_samples))
-        cdef dissim_samples *each = <dissim_samples *><char *>memory
-        for i in range(count):
-            each[i] = samples_of(tables[i], None, self.width, reader.itemsize)
-            if each[i].objects != 1 or (weights is not None and rows + each[i].rows > len(weights)):
-                raise ValueError("each table is one object, and each of its rows has a weight")
-            if weights is not None:
-                each[i].weights, each[i].weight_row_stride = &weights[0] + rows, 1
-            reader.start(each[i])
-            reader.choose_tiles()
-            rows, room = rows + each[i].rows, max(room, reader.tile_room())
+    def summarise_each(self, Tables tables not None, slice span, weights, Output output not None):
+        """`summarise` for one or more of the tables, with all their weights in turn."""
+        cdef int64_t i, start, stop, rows = 0, room = 0
+        start, stop, _ = span.indices(len(tables.arrays))
+        cdef Reader reader = Reader.__new__(Reader, self, tables.arrays[0], None)
+        cdef dissim_moments out = output.rows(start, max(stop - start, 0), self.width)
+        cdef const double *shares = NULL
+        if weights is not None:
+            for i in range(start, stop):
+                rows += tables.each[i].rows
+            shares = <const double *>memory_of_rows(weights, rows, 8)
+        for i in range(start, stop):
+            reader.start_object(tables.each[i], shares)
+            room = max(room, reader.tile_room())
         reader.allocate(1, room)
         with nogil:
-            for i in range(count):
-                reader.start(each[i])
-                reader.choose_tiles()
+            for i in range(stop - start):
+                reader.start_object(tables.each[start + i], shares)
+                if shares != NULL:
+                    shares += reader.samples.rows
                 if reader.summarise_band(0, moments_from(out, i, self.width)) >= 0:
                     break
             else:

@@ -129,6 +129,10 @@ cdef inline void *memory_of_rows(array, int64_t rows, int64_t row_bytes, int fla
     return view.buf
 
 
+cdef inline bint is_stream(array, const Py_buffer *view) except -1:
+    return view.len >= (1 << 16) * view.itemsize and array.flags.c_contiguous
+
+
 cdef inline dissim_box box_of(array, Py_buffer *view) except *:
     """`layout_of` for aligned floats or doubles, with strides that count values."""
     cdef dissim_box box = layout_of(array, PyBUF_STRIDES, view)

@@ -83,7 +83,7 @@ def grouped(rows: Any, groups: Any, weights: Any, name: str, wanted: Array | Non
     if order is not None:
         table.reorder(order)
     features = table.features
-    is_small = len(features) > _FEW_COLUMNS and len(features) * len(table) <= PIECE
+    is_small = len(features) > _FEW_COLUMNS and len(features) * len(table) <= 4 * PIECE
     is_columns = 0 < len(features) <= _MOST_COLUMNS and not is_small
     rows = table.columns() if is_columns else table.matrix()
     return Grouped(rows, is_columns, keys, weights, features)

@@ -81,8 +81,8 @@ class Hashed(Numbering):
     """Keys of a fixed size are numbered by their bytes."""
 
     def __init__(self, keys: Array) -> None:
-        self._keys, self._index = keys, KeyIndex(keys.itemsize)
-        self._dtype = native(keys.dtype)
+        self._keys, self._dtype = keys, native(keys.dtype)
+        self._index = KeyIndex(self._dtype)
         self._codes = np.empty(0, np.int64)
 
     def __len__(self) -> int:
@@ -118,7 +118,7 @@ class Hashed(Numbering):
         return codes
 
     def labelled(self, records: Array, summariser: Summariser) -> tuple[Array, Array]:
-        labels = self._index.distinct(self._dtype)
+        labels = self._index.distinct()
         if self._dtype.kind in "fMm" and (labels != labels).any():
             for piece in _pool.spans(len(self._keys), _PIECE):
                 is_nan = self._keys[piece] != self._keys[piece]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from dissim import _gate
-from dissim._kernels.tables import lengths_if_alike
+from dissim._kernels.tables import Tables, tables_if_alike
 from dissim._samples import frames
 from dissim._samples.source import Source
 from dissim._samples.sparse import SparseRows
@@ -27,7 +27,7 @@ class Listed(NamedTuple):
     weights: list[Array] | None
     lengths: Array
     width: int
-    are_alike: bool  # all aligned, 2-D and of one float dtype
+    tables: Tables | None  # if all are aligned, 2-D and of one float dtype
 
 
 def from_array(samples: Any, weights: Any, object_axis: Axes, sample_axis: Axes) -> Source:
@@ -75,7 +75,7 @@ def is_list(samples: Any, object_axis: Axes, sample_axis: Axes) -> bool:
     if isinstance(samples, np.ndarray):
         is_sequence = samples.dtype == object and samples.ndim == 1
     else:
-        is_sequence = isinstance(samples, list | tuple | Mapping)
+        is_sequence = isinstance(samples, (list, tuple, Mapping))
     return is_sequence and _is_default(object_axis, 0) and _is_default(sample_axis, 1)
 
 
@@ -85,21 +85,23 @@ def _is_default(axis: Axes, default: int) -> bool:
 
 def from_list(samples: Any, weights: Any, has_axes: bool) -> tuple[Listed, Array | None]:
     """The objects, and the names of their features."""
-    is_named, features = isinstance(samples, Mapping), None
+    is_named, features = type(samples) is not list and isinstance(samples, Mapping), None
     items = list(samples.values() if is_named else samples)
     if is_named and isinstance(weights, Mapping):
         if weights.keys() != samples.keys():
             raise ValueError("weights must have the same keys as samples")
         weights = [weights[key] for key in samples]
-    lengths = alike = lengths_if_alike(items)
-    if lengths is None:
+    tables = tables_if_alike(items)
+    if tables is not None:
+        lengths, width = tables.lengths, tables.width
+    else:
         weights, features = frames.aligned_items(items, weights)
         items = _as_arrays(items, has_axes, is_named)
         lengths = np.fromiter(map(len, items), np.int64, len(items))
+        width = math.prod(items[0].shape[1:]) if items else 0
     if weights is not None:
         weights = _list_weights(weights, lengths.tolist())
-    width = math.prod(items[0].shape[1:]) if items else 0
-    return Listed(items, weights, lengths, width, alike is not None), features
+    return Listed(items, weights, lengths, width, tables), features
 
 
 def _as_arrays(items: list[Any], has_axes: bool, is_named: bool) -> list[Array]:

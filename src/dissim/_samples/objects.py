@@ -39,17 +39,20 @@ def summarise_array(
 def summarise_list(
     listed: Listed, summariser: Summariser, output: Output, workers: int | None, progress: bool
 ) -> None:
-    items, lengths, width = listed.items, listed.lengths, listed.width
-    total = int(np.add.reduce(lengths)) * width
+    items, _, lengths, width, tables = listed
+    total = (tables.rows if tables else int(lengths.sum())) * width
     count = _pool.worker_count(workers, total / PIECE)
-    if total + len(items) * summariser.record_size <= PIECE:
-        edges = [0, len(items)] if items else []
-    else:
-        size = task_size(total) if listed.are_alike else PIECE
-        is_large = lengths * width >= (size if listed.are_alike else _SMALL_ARRAY)
+    if total + len(items) * summariser.record_size > PIECE:
+        size = task_size(total) if tables else PIECE
+        is_large = lengths * width >= (size if tables else _SMALL_ARRAY)
         filled = np.cumsum(lengths * width + _OBJECT_WORK + summariser.record_size) // size
         is_cut = is_large[1:] | is_large[:-1] | (filled[1:] != filled[:-1])
         edges = [0, *(np.flatnonzero(is_cut) + 1).tolist(), len(items)]
+    elif len(items) > 1 and not progress:
+        _summarise_joined(listed, slice(0, len(items)), summariser, output)
+        return
+    else:
+        edges = [0, len(items)] if items else []
     tasks: list[Task] = []
     for start, stop in itertools.pairwise(edges):
         if stop - start > 1:
@@ -66,11 +69,11 @@ def _source_of(listed: Listed, position: int) -> Source:
 
 
 def _summarise_joined(listed: Listed, span: slice, summariser: Summariser, output: Output) -> None:
-    items = listed.items[span]
     weights = None if listed.weights is None else np.concatenate(listed.weights[span], dtype=float)
-    if listed.are_alike:
-        failed = summariser.summarise_each(items, weights, output, span.start)
+    if listed.tables:
+        failed = summariser.summarise_each(listed.tables, span, weights, output)
     else:
+        items = listed.items[span]
         join = np.concatenate if set(map(type, items)) == {np.ndarray} else np.ma.concatenate
         table = Source(*_gate.as_numbers_and_mask(join(items), "samples"), weights, (0, 1))
         codes = np.arange(len(items)).repeat(listed.lengths[span])

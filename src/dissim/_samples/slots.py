@@ -24,7 +24,7 @@ class Slots:
 
     def _table_of(self, labels: Array) -> KeyIndex | dict[Any, int]:
         is_plain = has_plain_bytes(self._dtype)
-        table: KeyIndex | dict[Any, int] = KeyIndex(self._dtype.itemsize) if is_plain else {}
+        table: KeyIndex | dict[Any, int] = KeyIndex(self._dtype) if is_plain else {}
         self._add_to(table, labels)
         return table
 
@@ -36,7 +36,7 @@ class Slots:
             return np.asarray(np.arange(len(self)).astype(self._dtype) + self._example)
         if isinstance(self._index, dict):
             return np.fromiter(self._index, self._dtype, len(self))
-        return self._index.distinct(self._dtype)
+        return self._index.distinct()
 
     def able_to_hold(self, labels: Array) -> Slots:
         """These slots, or the same in a wider dtype; an error for labels of another kind."""

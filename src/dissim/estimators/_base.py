@@ -43,11 +43,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         _parameters.check_choice(self.measure, "measure", ("expected", "sine", "pearson"))
         self._checks_by_name = isinstance(X, Collection) or _labelled.is_frame(X)
         if isinstance(X, Collection):
-            self.n_features_in_ = X.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-            return X
+            return self._describing(X)
+        if _is_float_matrix(X) and len(X) >= fewest:
+            with contextlib.suppress(ValueError):  # as in `_applied`
+                return self._describing(self._collection(X))
         rows = self._validated(X, ensure_min_samples=fewest)
-        rows = X if self._checks_by_name else rows
+        return self._collection(X if self._checks_by_name else rows)
+
+    def _describing(self, rows: Collection) -> Collection:
+        self.n_features_in_ = rows.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        return rows
+
+    def _collection(self, rows: Any) -> Collection:
         if self.measure == "expected":
             return Uncertain(rows, workers=self._workers)
         center = self.measure == "pearson"
@@ -56,12 +64,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _applied(self, verb: Callable[[Any], Result], X: Any) -> Result:
         """The verb of `_queries(X)`. It checks a float matrix itself, so scikit-learn need only
         read one that is refused, to give its usual error."""
-        if (
-            type(X) is np.ndarray
-            and X.dtype.char in "fd"
-            and X.size
-            and X.shape[1:] == (getattr(self, "n_features_in_", None),)
-        ):
+        if _is_float_matrix(X) and X.shape[1] == getattr(self, "n_features_in_", None):
             with contextlib.suppress(ValueError):
                 return verb(X)
         return verb(self._queries(X))
@@ -74,3 +77,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if isinstance(X, Collection) or self._checks_by_name:
             return X
         return self._validated(X, reset=False)
+
+
+def _is_float_matrix(X: Any) -> bool:
+    return type(X) is np.ndarray and X.dtype.char in "fd" and X.ndim == 2 and X.size > 0

@@ -41,9 +41,10 @@ class _Searcher(Estimator):
         return None if X is None else super()._queries(X)
 
     def _nearest(self, X: Any, k: int | None) -> tuple[Array, Array]:
-        queries = self._queries(X)
-        k = _parameters.integer(self.n_neighbors if k is None else k, "n_neighbors", 1)
-        return self.index_.knn(queries, k=k, form=self.form, workers=self._workers)
+        count = _parameters.integer(self.n_neighbors if k is None else k, "n_neighbors", 1)
+        return self._applied(
+            lambda rows: self.index_.knn(rows, k=count, form=self.form, workers=self._workers), X
+        )
 
     def _graph(self, values: Array, indices: Array, mode: Mode) -> csr_array:
         starts = np.arange(0, values.size + 1, values.shape[1])
@@ -160,12 +161,12 @@ class NearestNeighbors(_Searcher):
         -------
         scipy.sparse.csr_array, (len(X), n_samples_fit_)
         """
-        queries = self._queries(X)
         name = "min_cos" if self.form in SIMILARITIES else "radius"
         limit: dict[str, Any] = {name: self.radius if radius is None else radius}
-        return _in_mode(
-            self.index_.within(queries, form=self.form, workers=self._workers, **limit), mode
+        graph = self._applied(
+            lambda rows: self.index_.within(rows, form=self.form, workers=self._workers, **limit), X
         )
+        return _in_mode(graph, mode)
 
     def radius_neighbors(
         self,
