@@ -277,16 +277,17 @@ def as_texts(list labels not None):
 
 
 def survey(array):
-    """The least and greatest of some adjacent int64 keys, and whether they never fall."""
+    """The least and greatest of adjacent int64 keys, whether they never fall, and always rise."""
     cdef int64_t i, low = 0, high = -1, count = len(array)
     cdef const int64_t *keys = <const int64_t *>memory_of_rows(array, count, 8)
-    cdef bint is_sorted = True
+    cdef bint never_fall = True, always_rise = True
     if count:
         low = high = keys[0]
     for i in range(1, count):
-        is_sorted &= keys[i] >= high
+        never_fall &= keys[i] >= high
+        always_rise &= keys[i] > high
         low, high = min(low, keys[i]), max(high, keys[i])
-    return low, high, is_sorted
+    return low, high, never_fall, always_rise
 
 
 def number_objects(list keys not None, dict known not None, int64_t[::1] codes not None):

@@ -184,7 +184,7 @@ def ranges(keys: Keys, spare: int) -> list[Numbering]:
         return []
     is_partial = len(keys) > _GLIMPSE
     seen = np.append(keys[:: len(keys) // _GLIMPSE + 1], keys[-1]) if is_partial else keys
-    low, high, is_sorted = survey(seen.astype(np.int64))
+    low, high, is_sorted, _ = survey(seen.astype(np.int64))
     least = 0 if keys.dtype.kind == "u" else -(1 << 62)  # beyond which codes would wrap
     is_short = high - low < len(keys) + 64 and least <= low < 1 << 62
     if not (is_short and (high - low < spare or _is_dense(keys, low, high))):
@@ -232,9 +232,9 @@ def _are_same(stored: Any, given: Any) -> bool:
 
 
 def ascend(labels: Array) -> bool:
-    """Whether distinct labels of a plain dtype are in order."""
+    """Whether labels of a plain dtype are in strict order."""
     if labels.dtype == _INT64 and labels.flags.c_contiguous and labels.flags.aligned:
-        return survey(labels)[2]
+        return survey(labels)[3]
     if len(labels) > _GLIMPSE and not ascend(labels[:_GLIMPSE]):
         return False
     return int(np.count_nonzero(labels[:-1] < labels[1:])) >= len(labels) - 1
