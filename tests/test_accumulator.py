@@ -239,5 +239,5 @@ def test_running_out_of_memory_changes_nothing(labels):
 
 def test_a_repeated_label_is_not_read_as_a_range():
     state = Accumulator().update([1, 2, 3], [0, 1, 2]).__getstate__()
-    with pytest.raises(ValueError, match="labels"):
+    with pytest.raises(ValueError, match="damaged"):
         Accumulator().__setstate__(state | {"labels": np.array([0, 0, 2])})

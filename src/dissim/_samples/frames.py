@@ -19,6 +19,7 @@ from dissim._types import Array
 # slicing each of its columns for every piece would cost more.
 _MOST_COLUMNS = 128
 _FEW_COLUMNS = 6  # that take as long to fetch one by one as a small table does whole
+_FEW_ROWS = 600  # whose text Python numbers in less time than a few calls of polars take
 
 
 class Coded(NamedTuple):
@@ -138,6 +139,8 @@ def coded(groups: Any, column: Any = None) -> Any:
     if _labelled.is_polars(series) and not series.null_count():
         if series.dtype.is_integer():
             return np.asarray(series.to_numpy())
+        if len(series) <= _FEW_ROWS and series.dtype.to_python() is str:
+            return series.to_list()
         if (hashed := _by_hashes(series)) is not None:
             return Coded(hashed[0], hashed[1].take)
     series = _complete(key if column is None else column, series)
@@ -209,8 +212,8 @@ def _by_hashes(series: Any) -> tuple[Array, Array] | None:
     codes = numbering.codes(slice(0, len(series)), 1)
     examples = np.empty(len(numbering), np.int64)
     examples[codes] = np.arange(len(codes))
-    distinct = series.gather(examples)
-    if not distinct.gather(codes).equals(series):  # two texts share a hash
+    distinct = series[examples]
+    if not distinct[codes].equals(series):  # two texts share a hash
         return None
     return codes, _groups.as_label_array(distinct.to_list())
 
