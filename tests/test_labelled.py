@@ -143,7 +143,7 @@ def test_many_texts_come_out_sorted(letters, longest, frame, rng):
 
 def test_texts_that_share_a_hash_stay_apart(monkeypatch):
     monkeypatch.setattr(pl.Series, "hash", lambda series: pl.Series(np.zeros(len(series), "u8")))
-    table = pl.DataFrame({"g": list("zaz") * 500, "x": [1, 5, 3] * 500})
+    table = pl.DataFrame({"g": list("zaz") * 900, "x": [1, 5, 3] * 900})
     U = Uncertain.from_samples(table, groups="g")
     assert (U.labels.tolist(), U.mean.ravel().tolist()) == (["a", "z"], [5, 2])
 

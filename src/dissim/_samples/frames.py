@@ -19,7 +19,7 @@ from dissim._types import Array
 # slicing each of its columns for every piece would cost more.
 _MOST_COLUMNS = 128
 _FEW_COLUMNS = 6  # that take as long to fetch one by one as a small table does whole
-_FEW_ROWS = 600  # whose text Python numbers in less time than a few calls of polars take
+_FEW_ROWS = 1500  # whose text Python numbers in less time than a few calls of polars take
 
 
 class Coded(NamedTuple):
