@@ -17,6 +17,15 @@ uint64_t KERNEL(offer_many)(dissim_collector *c, kept_pair *candidates, int coun
     if (!count) return 0;
     KERNEL(verify)(&c->pairs, candidates, count, side);
     c->tally.verified += count;
+    if (c->goal == GOAL_PAIRS || c->goal == GOAL_FILL) {
+        /* No limit falls, and a branch on each key would often be mispredicted. */
+        int within = 0;
+        for (int at = 0; at < count; at++) {
+            const kept_pair pair = candidates[at];
+            candidates[within] = pair, within += pair.key <= c->limit;
+        }
+        count = within;
+    }
     uint64_t changed = 0;
     for (int at = 0; at < count; at++)
         changed |= (uint64_t)collect(c, candidates[at].i, candidates[at].j, candidates[at].key)

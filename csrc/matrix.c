@@ -13,11 +13,11 @@
 #include "sink.h"
 
 #define SLAB_BYTES (256 * 1024)
-#define BLOCK_LINES 576
+#define BLOCK_LINES 1008
 /* How many tiles ahead the output is fetched. */
 #define AHEAD 2
 /* Rows longer than a chunk keep a running total for each pair of the block. */
-#define TOTALS_BYTES (3 * 1024 * 1024)
+#define TOTALS_BYTES (BLOCK_LINES * 5376)
 
 /* Doubtful pairs, numbered from a strip's corner, that wait to be redone together. */
 typedef struct {
@@ -60,6 +60,10 @@ INLINE int64_t chunk_size(const dissim_plan *plan) {
     int64_t chunks = (width + most - 1) / most;
     return smaller(most,
                    round_up((width + chunks - 1) / chunks, plan->run < most ? plan->run : 16));
+}
+
+INLINE bool has_groups(const dissim_plan *plan) {
+    return plan->pairs.a.width > GROUP_CHUNKS * chunk_size(plan);
 }
 
 INLINE int64_t slab_cols(const dissim_plan *plan) {
@@ -305,11 +309,10 @@ static int64_t lay_out(sweep *s, int64_t rows, int64_t cols, void *scratch) {
     int64_t lines = round_up(rows * lines_per_row(plan), TILE_ROWS);
     int64_t padded = round_up(cols, TILE_COLS), slab = smaller(slab_cols(plan), padded);
     int64_t totals = has_totals(plan) ? lines * padded : 0;
-    bool has_groups = plan->pairs.a.width > GROUP_CHUNKS * chunk_size(plan);
     arena memory = {scratch, 0};
     s->total_count = totals;
     s->totals = take(&memory, totals + 2 * TILE_SIZE, sizeof(real));
-    s->set_aside = take(&memory, has_groups ? totals : 0, sizeof(real));
+    s->set_aside = take(&memory, has_groups(plan) ? totals : 0, sizeof(real));
     s->norms = take(&memory, slab, sizeof(real));
     s->traces = take(&memory, slab, sizeof(real));
     s->signs = take(&memory, slab, sizeof(real));
@@ -332,8 +335,8 @@ dissim_limits KERNEL(limits)(const dissim_plan *plan) {
     if (plan->has_panels) return KERNEL(panel_limits)(&plan->pairs);
     int lines = lines_per_row(plan);
     if (plan->method == METHOD_PAIRWISE) return (dissim_limits){1, 1, INT64_MAX, INT64_MAX};
-    int64_t cols =
-        has_totals(plan) ? TOTALS_BYTES / (BLOCK_LINES * (int64_t)sizeof(real)) : INT64_MAX;
+    const int64_t column_bytes = BLOCK_LINES * (int64_t)sizeof(real) * (1 + has_groups(plan));
+    const int64_t cols = has_totals(plan) ? TOTALS_BYTES / column_bytes : INT64_MAX;
     return (dissim_limits){TILE_ROWS / lines, TILE_COLS, BLOCK_LINES / lines, cols};
 }
 

@@ -7,8 +7,7 @@
 #define SLAB_BYTES (192 * 1024)
 #define WIDEST_SLAB 2048
 #define LONGEST_PAUSE 512
-#define MOST_WAITING 24
-#define FETCHED_LINES 8
+#define MOST_WAITING 32
 
 typedef struct {
     dissim_collector *collector;
@@ -131,9 +130,7 @@ INLINE void add_survivors(const scanner *s, screen_strip *strip, survivors *wait
         for (uint32_t bits = (uint32_t)(mask >> half); bits; bits &= bits - 1) {
             int64_t j = column + half + lowest_bit(bits);
             if (j >= strip->stop || (c->both_ways && j <= i) || !is_eligible(c, i, j)) continue;
-            for (int64_t k = 0; k < smaller(s->frame->width, FETCHED_LINES * LINE_REALS);
-                 k += LINE_REALS)
-                prefetch(row_of(&c->pairs.b, j) + k);
+            prefetch_row(&c->pairs.b, j);
             waiting->pairs[waiting->count] = (kept_pair){i, (int32_t)j, 0};
             waiting->strip_rows[waiting->count++] = r;
             if (waiting->count == MOST_WAITING) offer_survivors(s, strip, waiting);
