@@ -19,6 +19,8 @@ from dissim._unit import as_reals, geometry_of, kernel_rows, unit_rows
 if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
 
+_BOOLEANS = (bool, np.bool_)
+
 
 def _as_vectors(value: Any, name: str) -> Any:
     return value if _gate.is_sparse(value) else _gate.as_numbers(value, name, allow_complex=True)
@@ -90,7 +92,7 @@ class Directions(Collection):
         progress: bool = False,
     ) -> None:
         _parameters.check_choice(undefined, "undefined", ("raise", "orthogonal"))
-        if not isinstance(center, bool | np.bool_):
+        if not isinstance(center, _BOOLEANS):
             raise TypeError(f"center must be True or False, not {center!r}")
         settings: dict[str, Any] = {"center": bool(center), "inner": None, "undefined": undefined}
         if inner is labels is None and type(vectors) is np.ndarray and vectors.ndim == 2:

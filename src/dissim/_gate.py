@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dissim import _labelled, _pool
+from dissim import _aligned, _labelled, _pool
 from dissim._errors import row_error
 from dissim._kernels.ingest import MEANS, Geometry, Source, source_of
 from dissim._types import Array
@@ -142,7 +142,7 @@ def finite_copy(
     divisor: Array | None = None,
 ) -> Array:
     """A new C-ordered matrix of `source / divisor`, all finite."""
-    copy = np.empty(source.shape, dtype)
+    copy = _aligned.empty(source.shape, dtype)
 
     def convert(rows: slice) -> None:
         piece = source[rows]

@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from dissim import _gate, _labelled
+from dissim import _aligned, _gate, _labelled
 from dissim._csr import Csr
 from dissim._types import Array
 
-# Anything smaller fits on every machine, and often reuses memory that is mapped already.
+# Anything smaller fits on every machine.
 _LARGE = 1 << 25
-_HUGE_PAGE = 1 << 21
 
 BLOCK_BYTES = 1 << 27
 
@@ -58,10 +57,7 @@ def output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Any)
             "use knn or within to search, blocks to go through it a part at a time, "
             "or out= with a memmap",
         )
-        # Ends that share a huge page with other memory would be faulted in 4 kB at a time.
-        memory = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
-        start = -memory.__array_interface__["data"][0] % _HUGE_PAGE
-        return memory[start : start + size].view(dtype).reshape(shape)
+        return _aligned.empty(shape, dtype)
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array or memmap, not {type(out).__name__}")
     if out.shape != shape or out.dtype != dtype:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dissim import _gate, _inner, _pool
+from dissim import _aligned, _gate, _inner, _pool
 from dissim._errors import row_error
 from dissim._kernels.ingest import Geometry
 from dissim._kernels.rows import Pattern, Rows
@@ -100,8 +100,8 @@ def unit_rows(
     reading, stored = dtypes_for(source.dtype, precision, inner)
     is_complex = stored.kind == "c"
     roots, averages, multiply = _inner.on_reals(inner, source.shape[1], is_complex, center)
-    unit = np.empty(source.shape, stored)
-    dual = None if multiply is None else np.empty_like(unit)
+    unit = _aligned.empty(source.shape, stored)
+    dual = None if multiply is None else _aligned.empty(source.shape, stored)
     geometry = Geometry(1 + is_complex, averages, roots, undefined != "raise")
     work_dtype = _gate.working_dtype(stored) if multiply is None else _gate.FLOAT64
     changes_dtype = work_dtype != _gate.working_dtype(reading)
