@@ -1,7 +1,9 @@
 #include "layout.h"
 
-/* Features read at a time, which fill a cache line of each row. */
-#define BAND LINE_REALS
+/* Features read at a time, which fill whole cache lines of each row; or all, if they are few. */
+#define BAND 16
+#define WIDEST_BAND 64
+#define LINES_AHEAD 256
 
 /* A constant width lets the compiler interleave whole vectors. */
 INLINE void interleave(int width, const real *from, int64_t step, int64_t rows, real *restrict to) {
@@ -24,16 +26,23 @@ static void lay_columns(const real *from, int64_t step, int64_t rows, int64_t wi
         KERNEL(transpose)(from, step, width, rows, to, width);
         return;
     }
-    for (int64_t k = 0; k < width; k += BAND) {
-        /* Too short for the hardware to see. After the last band come the next rows. */
-        const real *next = k + BAND < width ? from + smaller(k + BAND, width - SQUARE) * step
-                                            : from + rows;
-        for (int64_t i = 0; i < rows; i += SQUARE) {
-            if (i % LINE_REALS == 0)
-                UNROLL for (int line = 0; line < BAND; line++) prefetch(next + line * step + i);
-            for (int64_t first = k; first < smaller(k + BAND, width); first += SQUARE)
-                transpose_square(from, step, smaller(first, width - SQUARE),
-                                 smaller(i, rows - SQUARE), to, width);
+    const bool shares_cache_sets = step * (int64_t)sizeof(real) % 4096 == 0;
+    const int64_t band = width <= (shares_cache_sets ? BAND : WIDEST_BAND) ? width : BAND;
+    const int64_t lead = LINES_AHEAD / band * LINE_REALS;
+    for (int64_t k = 0; k < width; k += band) {
+        const int64_t stop = smaller(k + band, width);
+        /* The columns are too many for the hardware to follow. After the rows of one band come
+         * those of the next, and after the last band the next rows. */
+        const int64_t next = stop < width ? band * step : rows - k * step;
+        for (int64_t top = 0; top < rows; top += LINE_REALS) {
+            const int64_t later = top + smaller(lead, rows);
+            const int64_t ahead = later < rows ? later : next + later - rows;
+            for (int64_t first = k; first < stop; first += SQUARE) {
+                const int64_t left = smaller(first, width - SQUARE);
+                UNROLL for (int c = 0; c < SQUARE; c++) prefetch(from + (left + c) * step + ahead);
+                UNROLL for (int i = 0; i < LINE_REALS; i += SQUARE)
+                    transpose_square(from, step, left, smaller(top + i, rows - SQUARE), to, width);
+            }
         }
     }
 }
