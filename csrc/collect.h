@@ -11,6 +11,7 @@
 
 /* Up to this k a row's entries stay sorted; beyond it they are a heap with the worst on top. */
 #define SORTED_K 24
+#define FEW_K 8
 
 INLINE real key_of(dissim_form form, real value) { return is_similarity(form) ? -value : value; }
 
@@ -80,12 +81,20 @@ INLINE bool goes_after(const real *keys, const int64_t *rows, int64_t at, real k
     return keys[at] > key;
 }
 
-/* Drops the last of k sorted entries and opens a place for another. The loops run the same
- * course wherever that is, because a mispredicted exit would cost more than they do. */
+/* Drops the last of k sorted entries and opens a place for another. For a few, the loops run the
+ * same course wherever that is, because a mispredicted exit would cost more than they do. */
 INLINE int64_t open_in_order(real *keys, int64_t *rows, int64_t k, real key, int64_t row) {
     int64_t at = 0;
-    for (int64_t e = 0; e < k; e++) at += keys[e] < key;
+    for (int64_t e = 0; e < k; e += LANES) {
+        const uint32_t held = (1u << smaller(k - e, LANES)) - 1;
+        at += __builtin_popcount(~v_not_above(v_set(key), v_load_upto(keys + e, k - e)) & held);
+    }
     while (keys[at] == key && rows[at] < row) at++;
+    if (k > FEW_K) {
+        memmove(keys + at + 1, keys + at, (size_t)(k - 1 - at) * sizeof *keys);
+        memmove(rows + at + 1, rows + at, (size_t)(k - 1 - at) * sizeof *rows);
+        return at;
+    }
     for (int64_t e = k - 1; e > 0; e--) {
         int64_t from = e - (e > at);
         keys[e] = keys[from], rows[e] = rows[from];

@@ -73,6 +73,7 @@ typedef struct {
     bool indexes_a;
     bool has_panels; /* a pairwise plan of sparse rows, whose values come a panel at a time */
     bool is_stored; /* no sink will reduce it, which leaves more methods to choose from */
+    double verified; /* the share of pairs that a search will send to the pair kernel anyway */
     const dissim_intake *stream; /* stands for the rows of b, or of a if streams_a; or NULL */
     bool streams_a;
     bool is_unchecked; /* a window on streamed means */

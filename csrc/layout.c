@@ -37,6 +37,9 @@ static void lay_columns(const real *from, int64_t step, int64_t rows, int64_t wi
         for (int64_t top = 0; top < rows; top += LINE_REALS) {
             const int64_t later = top + smaller(lead, rows);
             const int64_t ahead = later < rows ? later : next + later - rows;
+            for (int64_t i = top; width > WIDEST_BAND && i < smaller(top + LINE_REALS, rows); i++)
+                UNROLL for (int c = 0; c < BAND; c += LINE_REALS)
+                    prefetch(to + i * width + k + 2 * BAND + c);
             for (int64_t first = k; first < stop; first += SQUARE) {
                 const int64_t left = smaller(first, width - SQUARE);
                 UNROLL for (int c = 0; c < SQUARE; c++) prefetch(from + (left + c) * step + ahead);

@@ -236,7 +236,9 @@ static bool is_too_thin(const dissim_plan *plan) {
     const dissim_pairs *pairs = &plan->pairs;
     const int64_t thinner = smaller(pairs->a.count, pairs->b.count);
     if (thinner <= 3 && (plan->is_stored || pairs->a.width >= 16 * thinner)) return true;
-    return plan->is_stored && thinner <= 64 && pairwise_cycles(pairs) < tiled_cycles(pairs);
+    /* A listed pair shares no loads, and takes about twice as long as one in a block. */
+    return plan->is_stored && thinner <= 64 &&
+           pairwise_cycles(pairs) * (1 - 2 * plan->verified) < tiled_cycles(pairs);
 }
 
 static void choose(dissim_plan *plan) {

@@ -73,8 +73,7 @@ def route(request, monkeypatch):
         return rows.astype(np.float32)
 
     monkeypatch.setattr(base, "_route", choose)
-    if request.param != "exhaustive":
-        monkeypatch.setattr(base, "_SETUP", 0)  # or a small search would take no route at all
+    monkeypatch.setattr(base, "_is_better_sifted", lambda *_: False)
     monkeypatch.setattr(base, "_SETUP", 1e7 if request.param == "at once" else 0)
     if request.param == "projected":
         monkeypatch.setattr(projection, "basis_for", basis_for)

@@ -63,9 +63,15 @@ def small_result(
 
 
 def prepare(
-    a: Rows, b: Rows | None, form: str, workers: int | None, is_stored: bool = False
+    a: Rows,
+    b: Rows | None,
+    form: str,
+    workers: int | None,
+    is_stored: bool = False,
+    verified: float = 0,
 ) -> Plan:
-    plan = Plan(a, b, form, postings_for_matrix(a, b, workers, is_stored), is_stored)
+    postings = postings_for_matrix(a, b, workers, is_stored)
+    plan = Plan(a, b, form, postings, is_stored, verified=verified)
     if plan.survey_rows:
         tasks, count = row_spans(plan.survey_rows, plan.width, workers)
         _pool.run(lambda rows: plan.survey(rows.start, rows.stop), tasks, count)

@@ -102,7 +102,7 @@ cdef extern from "dissim.h" nogil:
         dissim_survey a, b
         const dissim_postings *postings
         c_bool indexes_a, has_panels, is_stored, streams_a
-        double slowdown
+        double slowdown, verified
         const dissim_intake *stream
         void *spare
 

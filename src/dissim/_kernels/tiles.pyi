@@ -13,6 +13,7 @@ class Plan:
         postings: Postings | None = None,
         is_stored: bool = False,
         is_pairwise: bool = False,
+        verified: float = 0,
     ) -> None: ...
     @property
     def method(self) -> str: ...

@@ -52,12 +52,12 @@ cdef class Plan:
 
     def __cinit__(
         self, Rows a not None, Rows b, str form, Postings postings=None, bint is_stored=False,
-        bint is_pairwise=False
+        bint is_pairwise=False, double verified=0
     ):
         self.a, self.b, self.postings = a, b, postings
         self.kernels = kernels_for(a.itemsize)
         self.plan.pairs, self.plan.is_stored = pairs_of(a, b, form), is_stored
-        self.plan.streams_a = a.stream != NULL
+        self.plan.streams_a, self.plan.verified = a.stream != NULL, verified
         self.plan.stream = a.stream if self.plan.streams_a or b is None else b.stream
         self.width = float_width(a)
         if a.pattern is not None or (b is not None and b.pattern is not None):

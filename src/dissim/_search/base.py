@@ -9,6 +9,7 @@ import numpy as np
 from dissim import _pool
 from dissim._collection import Collection
 from dissim._kernels.collect import Collector
+from dissim._kernels.rows import Rows
 from dissim._kernels.tree import WIDEST
 from dissim._search.inverted import SMALL_CYCLES, Inverted, panel_sifting_cycles
 from dissim._search.job import Job, dense_verify_cycles
@@ -73,7 +74,7 @@ class Base:
             return Job((), lambda task, fork: None, 1)
         if queries._is_sparse or self.collection._is_sparse:
             return self._inverted.job(queries, collector, workers)
-        if self.route is None:
+        if self.route is None or _is_better_sifted(self.route, collector):
             return sifting_job(collector, workers)
         return self.route.job(queries, collector, workers)
 
@@ -83,8 +84,10 @@ def is_small(base: Collection, queries: Collection, workers: int | None) -> bool
     a, b = queries._rows, base._rows
     if a.columns is not None:
         return panel_sifting_cycles(a, b) < SMALL_CYCLES and _pool.is_plain(workers)
+    # Beside a few queries, a route that is prepared already would soon win.
+    most = _SETUP * (3 if a.count > 16 else 1)
     return (
-        (a.count + 16) * (b.count + 16) * sift_cycles(b) < _SETUP
+        (a.count + 16) * (b.count + 16) * sift_cycles(b) < most
         and a.count > 0 < b.count
         and a.columns is None is b.columns
         and _pool.is_plain(workers)
@@ -94,6 +97,27 @@ def is_small(base: Collection, queries: Collection, workers: int | None) -> bool
 def check_size(rows: int) -> None:
     if rows > _MOST_ROWS:
         raise ValueError(f"a search takes at most {_MOST_ROWS:,} rows a side; divide the data")
+
+
+def _encode_cycles(width: int) -> int:
+    return 200 + 4 * width
+
+
+def _scan_cycles(base: Rows, k: int, pivots: int = 0) -> float:
+    """What a query costs. It meets the rows one by one, so many enter its nearest and leave."""
+    rows, width = base.shape
+    passing = k and k * math.log(max(rows / k, 1))
+    screening = rows * screen_cycles(pivots or width) * (1 + base.is_complex)
+    return _encode_cycles(width) + screening + passing * dense_verify_cycles(base)
+
+
+def _is_better_sifted(route: Tree | Scan, collector: Collector) -> bool:
+    """Whether a scan that was prepared for other searches would lose on this one."""
+    base, (count, rows) = collector.b or collector.a, collector.shape
+    if isinstance(route, Tree) or collector.goal != "nearest" or base.has_duals:
+        return False
+    scanning = count * _scan_cycles(base, collector.k, route.pivots)
+    return (count + 16) * rows * sift_cycles(base) < scanning
 
 
 def _route(
@@ -114,10 +138,7 @@ def _route(
     if base._is_euclidean and width <= _NARROW:
         descending = _SETUP + rows * _TREE_ROW + count * _TREE_QUERY * (width + k / 2)
         return Tree(base, workers) if descending < sifting else None
-    # A scan meets the rows one by one, so many that enter a query's nearest leave again.
-    passing = k and k * math.log(max(rows / k, 1))
-    scanning = 2 * _SETUP + (rows + count) * (200 + 4 * width)
-    scanning += count * (rows * screen_cycles(width) + passing * dense_verify_cycles(base._rows))
+    scanning = 2 * _SETUP + rows * _encode_cycles(width) + count * _scan_cycles(base._rows, k)
     if scanning > sifting:
         return None
     if base._is_euclidean and width <= WIDEST and min(rows, len(queries)) >= _QUERIES_FOR_A_TRIAL:

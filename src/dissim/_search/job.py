@@ -11,6 +11,7 @@ import numpy as np
 from dissim import _pool
 from dissim._collection import Collection
 from dissim._kernels.collect import Collector
+from dissim._kernels.dispatch import selected_isa
 from dissim._kernels.rows import Rows
 from dissim._kernels.screen import PANEL
 from dissim._types import Array
@@ -70,6 +71,11 @@ def nearest_collector(
     )
     _pool.for_row_pieces(indices, lambda span: collector.clear(span.start, span.stop), workers)
     return collector, keys, indices
+
+
+def vector_speed() -> float:
+    """Of tiles and screens, against AVX2's. The pair kernel waits for memory, and gains little."""
+    return 1.6 if selected_isa() == "avx512" else 1
 
 
 def verify_cycles(width: int) -> float:

@@ -14,7 +14,7 @@ from dissim._kernels.collect import Collector
 from dissim._kernels.screen import Frame, orthonormalize
 from dissim._matrix import cdist
 from dissim._products import products
-from dissim._search.job import verify_cycles
+from dissim._search.job import vector_speed, verify_cycles
 from dissim._search.request import Request
 from dissim._types import Array
 
@@ -36,7 +36,7 @@ class Placement(NamedTuple):
 
 
 def screen_cycles(features: int) -> float:
-    return 0.5 + features / 50
+    return 0.5 + features / (50 * vector_speed())
 
 
 def scattered(count: int, wanted: int) -> Array:

@@ -6,7 +6,7 @@ from dissim import _tiling
 from dissim._kernels.collect import Collector
 from dissim._kernels.rows import Rows
 from dissim._kernels.tiles import Plan
-from dissim._search.job import BlockSearch, Job, block_job
+from dissim._search.job import BlockSearch, Job, block_job, vector_speed
 
 # All the rows that a stream can meet are one batch, so that it is read once.
 _LARGEST_BATCH, _LEAST_BATCH = 1 << 15, 108
@@ -14,7 +14,8 @@ _LARGEST_BATCH, _LEAST_BATCH = 1 << 15, 108
 
 def sift_cycles(rows: Rows) -> float:
     """What a pair of such rows costs."""
-    return 1 + rows.shape[1] * rows.values.itemsize * (1 + rows.is_complex) / 54
+    bytes_per_cycle = 54 * vector_speed()
+    return 1 + rows.shape[1] * rows.values.itemsize * (1 + rows.is_complex) / bytes_per_cycle
 
 
 def sifter(collector: Collector, workers: int | None) -> BlockSearch:
@@ -22,7 +23,8 @@ def sifter(collector: Collector, workers: int | None) -> BlockSearch:
     if a.has_duals:  # the tiles' error would grow with the matrix's conditioning
         plan = Plan(a, b, form, is_stored=True, is_pairwise=True)
     else:
-        plan = _tiling.prepare(a, b, form, workers, is_stored=True)
+        verified = collector.k / collector.shape[1] if collector.goal == "nearest" else 0
+        plan = _tiling.prepare(a, b, form, workers, is_stored=True, verified=verified)
     return lambda fork, top, bottom, left, right: fork.sift(plan, top, bottom, left, right)
 
 
