@@ -18,6 +18,7 @@ from dissim._types import Array
 _LARGE = 1 << 25
 
 BLOCK_BYTES = 1 << 27
+_NUMBERS = (int, float, np.integer, np.floating)
 
 
 @functools.cache
@@ -38,7 +39,7 @@ def check_fits(size: int, what: str, cure: str) -> None:
 
 def budget(memory: Any) -> int:
     """Check a `memory=` argument."""
-    if not isinstance(memory, int | float | np.integer | np.floating):
+    if not isinstance(memory, _NUMBERS):
         raise TypeError(f"memory must be a number of bytes, such as 2**27, not {memory!r}")
     if not 0 < memory < np.inf:
         raise ValueError(f"memory must be a positive number of bytes, not {memory}")

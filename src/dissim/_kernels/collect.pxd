@@ -11,3 +11,6 @@ cdef class Collector:
     cdef list held
 
     cdef void *_hold(self, array) except? NULL
+
+
+cpdef tuple lay_out_rows(counts)

@@ -30,6 +30,7 @@ cdef enum:
     # Beside more rows than fill this with one value each, converting a side whole costs little.
     THIN_BYTES = 400
     LONGEST_COPIED_ROW = 1 << 12  # in bytes, so that a window of rows stays in cache
+    LONGEST_ROW_BY_COLUMNS = 1 << 16  # of which a window takes dozens, however long they are
 
 
 @cython.final
@@ -186,6 +187,9 @@ def streamed_rows(matrix, Geometry geometry, Rows other not None, bint is_paired
         source.intake.array.width == other.rows.width and source.buffer.view.len
         and other.rows.count
     ):
+        return None
+    cdef bint by_columns = abs(source.intake.array.row_step) < abs(source.intake.array.feature_step)
+    if by_columns and other.rows.width * source.itemsize > LONGEST_ROW_BY_COLUMNS:
         return None
     if not is_paired and (
         other.rows.count * source.itemsize > THIN_BYTES

@@ -1,9 +1,9 @@
 """Searches so small that dividing them into jobs would take longer than they do."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
-from dissim._kernels.collect cimport Collector
-from dissim._kernels.rows cimport Buffer, Rows, writable
+from dissim._kernels.collect cimport Collector, lay_out_rows
+from dissim._kernels.rows cimport Rows
 from dissim._kernels.tiles cimport Plan
 
 import numpy as np
@@ -44,26 +44,19 @@ def counts(Rows a not None, str form, double limit, int64_t enough):
 
 def pairs(Rows a not None, Rows b, str form, double limit):
     """The values, columns and row starts of the pairs within the limit."""
-    cdef int64_t i, rows = a.rows.count, cols = rows if b is None else b.rows.count
-    counts, starts, narrow = zeros(rows, INT64), empty(rows + 1, INT64), empty(rows + 1, INT32)
+    cdef int64_t rows = a.rows.count, cols = rows if b is None else b.rows.count
+    counts = zeros(rows, INT64)
     cdef Collector found = Collector(
         a, b, form, "pairs", both_ways=b is None, limit=limit, counts=counts
     ).fork(16 * rows * cols)
     search(found)
-
-    cdef Buffer wide_view = writable(starts), narrow_view = writable(narrow)
-    cdef int64_t *offsets = <int64_t *>wide_view.view.buf
-    offsets[0] = 0
-    for i in range(rows):
-        offsets[i + 1] = offsets[i] + found.c.counts[i]
-        found.c.counts[i] = offsets[i]
-    for i in range(rows + 1):
-        (<int32_t *>narrow_view.view.buf)[i] = <int32_t>offsets[i]
-    values, columns = empty(offsets[rows], a.values.dtype), empty(offsets[rows], INT32)
+    starts, longest = lay_out_rows(counts)
+    cdef int64_t total = found.c.kept_count * (1 + found.c.both_ways)
+    values, columns = empty(total, a.values.dtype), empty(total, INT32)
     cdef Collector filling = Collector(
         a, b, form, "fill", both_ways=b is None, limit=limit, keys=values, indices=columns,
         counts=counts
     )
     filling.absorb(found)
-    filling.sort_rows(starts, 0, rows, cols)
-    return values, columns, narrow
+    filling.sort_rows(starts, 0, rows, longest)
+    return values, columns, starts.astype(INT32)

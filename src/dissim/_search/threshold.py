@@ -10,7 +10,7 @@ import numpy as np
 from dissim import _memory, _pool
 from dissim._collection import Collection
 from dissim._kernels import small
-from dissim._kernels.collect import Collector
+from dissim._kernels.collect import Collector, lay_out_rows
 from dissim._search.base import Base, is_small
 from dissim._search.job import Job
 from dissim._search.nearest import sort_rows
@@ -30,8 +30,9 @@ _WINDOW = 1 << 14
 
 def is_one_block(queries: Collection, base: Collection, memory: int) -> bool:
     """Whether the result would fit in a block even if it held every pair."""
-    most = len(queries) * (len(base) * (queries._values.itemsize + 4) + 4) + 4
-    return len(queries) > 0 and most <= min(memory, _memory.BLOCK_BYTES)
+    rows = queries._shape[0]
+    most = rows * (base._shape[0] * (queries._rows.values.itemsize + 4) + 4) + 4
+    return rows > 0 and most <= memory and most <= _memory.BLOCK_BYTES
 
 
 class Join:
@@ -51,7 +52,7 @@ class Join:
         self._base, self._request, self._workers, self._own = base, request, workers, own
         self._is_self = queries is None
         self._queries = base.collection if queries is None else queries
-        self._entry_bytes = self._queries._values.itemsize + 4
+        self._entry_bytes = self._queries._rows.values.itemsize + 4
         self.verified = 0  # how many pairs have been through the pair kernel
 
     def part(self, rows: Array) -> Join:
@@ -144,12 +145,10 @@ class Join:
     def _filled(
         self, counts: Array, job: Job | None, keepers: list[Collector] | None, progress: bool
     ) -> csr_array:
-        starts = np.zeros(len(counts) + 1, np.int64)
-        counts.cumsum(out=starts[1:])
-        total, longest = int(starts[-1]), int(counts.max(initial=0))
+        starts, longest = lay_out_rows(counts)
+        total = int(starts[-1])
         index_dtype = np.int32 if total < 2**31 else np.int64
         values, columns = np.empty(total, self._queries._values.dtype), np.empty(total, index_dtype)
-        counts[:] = starts[:-1]
         filling = self.collector("fill", keys=values, indices=columns, counts=counts)
         if keepers is None:
             job = job or self._base.job(self._queries, filling, self._workers)
@@ -173,7 +172,7 @@ class Join:
     def blocks(self, memory: int, progress: bool) -> Iterator[tuple[slice, csr_array]]:
         """The matrix in blocks of rows that each take at most `memory` bytes, or hold one row."""
         if is_one_block(self._queries, self._base.collection, memory):
-            return iter([(slice(0, len(self._queries)), self.matrix(progress))])
+            return iter([(slice(0, self._queries._shape[0]), self.matrix(progress))])
         return self._blocks(memory, progress)
 
     def _blocks(self, memory: int, progress: bool) -> Iterator[tuple[slice, csr_array]]:
