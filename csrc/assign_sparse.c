@@ -46,20 +46,32 @@ static void find_cosines(const stored_row *row, const real *table, int64_t line,
  * once if the angle is wide, and is otherwise well within the tolerance. */
 static int64_t nearest_line(const dissim_pairs *pairs, int64_t row, const real *cosines,
                             double error) {
-    real largest = 0;
-    for (int64_t i = 0; i < pairs->a.count; i++)
-        largest = cosines[i] > largest ? cosines[i] : largest;
+    const int64_t count = pairs->a.count;
+    vec most = v_load(cosines);
+    for (int64_t i = LANES; i < count; i += LANES) most = v_max(most, v_load(cosines + i));
+    real lanes[LANES];
+    v_store(lanes, most);
+    UNROLL for (int half = LANES / 2; half; half /= 2)
+        UNROLL for (int at = 0; at < half; at++)
+            lanes[at] = lanes[at + half] > lanes[at] ? lanes[at + half] : lanes[at];
+    const real largest = lanes[0];
     if ((largest + error) * (largest + error) < ROUNDOFF / 4) return 0; /* every value is 1 */
     const double low = at_least_zero(largest - error);
     const double slack = largest + error < 0.8 ? 4 * ROUNDOFF : TOLERANCE;
-    const double rival = sqrt(at_least_zero(low * low - slack)) - error;
-    int64_t rivals = 0, nearest = 0;
-    for (int64_t i = 0; i < pairs->a.count; i++)
-        rivals += cosines[i] >= rival, nearest += cosines[i] >= rival ? i : 0;
-    if (rivals == 1) return nearest;
+    /* The factor allows for rounding it to the cosines' dtype. */
+    const real rival =
+        (real)((sqrt(at_least_zero(low * low - slack)) - error) * (1 - 2 * ROUNDOFF));
+    int64_t nearest = 0, strips = 0;
+    uint32_t rivals = 0;
+    for (int64_t i = 0; i < count; i += LANES) {
+        const uint32_t some = v_not_above(v_set(rival), v_load(cosines + i));
+        rivals |= some, strips += some != 0, nearest += some ? i : 0;
+    }
+    /* The padding is zero, and so no rival if there is only one. */
+    if (strips == 1 && !(rivals & (rivals - 1))) return nearest + lowest_bit(rivals);
     real least = INFINITY, value;
     nearest = 0;
-    for (int64_t i = 0; i < pairs->a.count; i++) {
+    for (int64_t i = 0; i < count; i++) {
         if (cosines[i] < rival) continue;
         KERNEL(pair)(pairs, i, row, &value);
         if (value < least) least = value, nearest = i;

@@ -24,41 +24,36 @@ INLINE stored_row member(const members *rows, int64_t at) {
     return stored_of(rows->all, 1, rows->listed[at]);
 }
 
-/* Like `column_at`, with the kind of row known to the compiler. */
-INLINE int64_t column_in(bool is_wide, const stored_row *row, int64_t at) {
-    return is_wide ? ((const int64_t *)row->columns)[at] : ((const int32_t *)row->columns)[at];
+/* A plain sum drifts over many rows that are alike. */
+INLINE void add_to(bool is_kept, double *restrict sum, double *restrict lost, double term) {
+    if (is_kept) add_carefully(sum, lost, term);
+    else *sum += term;
 }
 
-INLINE double gather(bool is_wide, const stored_row *row, const real *vector) {
+/* These two take the row by value, so that the compiler knows how wide its columns are. */
+INLINE double gather(bool is_wide, stored_row row, const real *vector) {
     double sums[4] = {0};
     int64_t at = 0;
-    for (; at + 4 <= row->count; at += 4)
+    row.is_wide = is_wide;
+    for (; at + 4 <= row.count; at += 4)
         UNROLL for (int s = 0; s < 4; s++)
-            sums[s] += (double)row->values[at + s] * vector[column_in(is_wide, row, at + s)];
-    for (; at < row->count; at++)
-        sums[0] += (double)row->values[at] * vector[column_in(is_wide, row, at)];
+            sums[s] += (double)row.values[at + s] * vector[column_at(&row, at + s)];
+    for (; at < row.count; at++) sums[0] += (double)row.values[at] * vector[column_at(&row, at)];
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+INLINE void scatter(bool is_kept, bool is_wide, stored_row row, double factor, double *restrict sum,
+                    double *restrict lost) {
+    row.is_wide = is_wide;
+    for (int64_t at = 0; at < row.count; at++) {
+        const int64_t k = column_at(&row, at);
+        add_to(is_kept, sum + k, lost + k, factor * row.values[at]);
+    }
 }
 
 INLINE double product(const stored_row *row, const real *vector) {
     if (!row->columns) return dot(row->values, vector, row->count);
-    return row->is_wide ? gather(true, row, vector) : gather(false, row, vector);
-}
-
-/* Kahan's sum, if `is_kept`. A plain one drifts over many rows that are alike. */
-INLINE void add_to(bool is_kept, double *restrict sum, double *restrict lost, double term) {
-    if (is_kept) term -= *lost;
-    const double next = *sum + term;
-    if (is_kept) *lost = (next - *sum) - term;
-    *sum = next;
-}
-
-INLINE void scatter(bool is_kept, bool is_wide, const stored_row *row, double factor,
-                    double *restrict sum, double *restrict lost) {
-    for (int64_t at = 0; at < row->count; at++) {
-        const int64_t k = column_in(is_wide, row, at);
-        add_to(is_kept, sum + k, lost + k, factor * row->values[at]);
-    }
+    return row->is_wide ? gather(true, *row, vector) : gather(false, *row, vector);
 }
 
 INLINE void combine_in(bool is_kept, const members *rows, const double *factors,
@@ -74,8 +69,8 @@ INLINE void combine_in(bool is_kept, const members *rows, const double *factors,
             if (!row.columns)
                 for (int64_t k = 0; k < some; k++)
                     add_to(is_kept, sum + first + k, lost + k, factor * row.values[first + k]);
-            else if (row.is_wide) scatter(is_kept, true, &row, factor, sum, lost);
-            else scatter(is_kept, false, &row, factor, sum, lost);
+            else if (row.is_wide) scatter(is_kept, true, row, factor, sum, lost);
+            else scatter(is_kept, false, row, factor, sum, lost);
         }
     }
 }
@@ -151,7 +146,7 @@ static void solve(const members *rows, double *shares, double *sum, double *matr
 double KERNEL(length_of)(const double *values, int64_t count) {
     double total = 0, lost = 0; /* the kernels rely on lengths being 1 */
     for (int64_t at = 0; at < count; at += STRIP / 4)
-        add_to(true, &total, &lost, dot(values + at, values + at, smaller(STRIP / 4, count - at)));
+        add_carefully(&total, &lost, dot(values + at, values + at, smaller(STRIP / 4, count - at)));
     return sqrt(total);
 }
 #endif

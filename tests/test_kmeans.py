@@ -15,6 +15,7 @@ from sklearn.cluster import KMeans
 
 from dissim import Directions, KMeansResult, Uncertain, cdist, kmeans, paired
 from dissim._kmeans import fit
+from dissim._kmeans.centres import FromSums
 from dissim._kmeans.chunk import Chunk
 from dissim._kmeans.sums import Extent, Grid, Statistics
 
@@ -345,7 +346,7 @@ def test_the_same_bytes_on_any_workers(make, d, dtype, rng):
     assert len(set(map(pickle.dumps, results))) == 1
 
 
-class Scattered:
+class Scattered(FromSums):
     """A source that merges the answers of several chunks, as one spread over machines would."""
 
     def __init__(self, parts, k):
@@ -361,6 +362,9 @@ class Scattered:
             "widest_gap": functools.partial(max, key=lambda answer: answer[0]),
         }.get(name, sum)
         return lambda *args, **named: merge(getattr(c, name)(*args, **named) for c in self.chunks)
+
+    def products(self, *args):
+        return sum(chunk.products(*args) for chunk in self.chunks)
 
     def rows_at(self, positions):
         starts = np.cumsum([0] + [chunk.total_gap() for chunk in self.chunks])

@@ -23,12 +23,17 @@ _FEWEST_SHARED_VALUES, _VALUES_PER_ITEM = 1 << 18, 32
 
 
 def share_out(
-    work: Callable[[slice], Result], count: int, each: int, workers: int | None
+    work: Callable[[slice], Result], count: int, each: int, workers: int | None, turns: int = 1
 ) -> list[Result]:
-    """The results of `work` on consecutive spans of items, which each cost so many values read."""
+    """The results of `work` on consecutive spans of items, which each cost so many values read.
+
+    If their costs vary, each worker should get several `turns`.
+    """
     if count * (each + _VALUES_PER_ITEM) < _FEWEST_SHARED_VALUES:
         return [work(slice(0, count))] if count else []
     spans, threads = _tiling.row_spans(count, each, workers)
+    if turns > 1 < threads:
+        spans = _pool.spans(count, -(-spans[0].stop // turns))
     results: dict[int, Result] = {}
     _pool.run(lambda span: results.__setitem__(span.start, work(span)), spans, threads)
     return [results[span.start] for span in spans]

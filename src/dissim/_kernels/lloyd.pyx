@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memset
 
 from dissim._kernels.cluster cimport (
     SHORTCUT_NONE,
@@ -24,13 +24,63 @@ from dissim._kernels.tiles cimport Plan
 
 import numpy as np
 
-cdef object empty = np.empty, INT64 = np.dtype("i8")
+cdef object empty = np.empty, zeros = np.zeros, INT64 = np.dtype("i8"), BOOL = np.dtype("?")
 cdef dict TERMS = {"rows": TALLY_ROWS, "scatter": TALLY_SCATTER, "products": TALLY_PRODUCTS}
 cdef dict SHORTCUTS = {None: SHORTCUT_NONE, "screen": SHORTCUT_SCREEN, "table": SHORTCUT_TABLE}
 
 cdef enum:
     MOST_BATCH_ROWS = 512
     BATCH_BYTES = 1 << 17
+
+
+cdef dissim_folds folds_of(grid, sums) except *:
+    cdef Buffer held = readable(sums)
+    return dissim_folds(
+        TERMS[grid.terms], held.view.shape[1], held.view.shape[2],
+        <double *>memory_of(grid.rounders), grid.scale, 1, NULL, NULL, <double *>held.view.buf, 0
+    )
+
+
+@cython.final
+cdef class Tally:
+    """Adds rows, times `sign`, to the sums of their clusters, which start at cluster `first`.
+
+    The weights and vectors may be None. One worker uses it at a time.
+    """
+
+    cdef const cluster_kernels *kernels
+    cdef dissim_pairs pairs
+    cdef dissim_folds state
+    cdef const int64_t *labels
+    cdef Scratch terms
+    cdef tuple held
+    cdef readonly object sums
+
+    def __cinit__(
+        self, Rows rows not None, grid, weights, vectors, labels, sums, double sign=1,
+        int64_t first=0
+    ):
+        self.held, self.sums = (rows, grid, weights, vectors, labels), sums
+        self.kernels = cluster_kernels_for(rows.itemsize)
+        self.pairs, self.state = pairs_of(rows, None, "squared"), folds_of(grid, sums)
+        self.state.sign, self.state.first = sign, first
+        self.state.weights, self.state.vectors = <double *>memory_of(weights), memory_of(vectors)
+        self.labels = <int64_t *>memory_of(labels)
+        cdef bint needs_terms = rows.pattern is None or self.state.terms == TALLY_SCATTER
+        cdef size_t size = 8 * (needs_terms * (self.state.size + rows.rows.width) + 16)
+        self.terms = scratch_of(size)
+        memset(self.terms.memory, 0, size)
+
+    cdef void _add(self, const int64_t *rows, int64_t count, const int64_t *former) noexcept nogil:
+        self.kernels.tally(
+            &self.state, &self.pairs, rows, count, self.labels, former, <double *>self.terms.memory
+        )
+
+    def add(self, listed):
+        cdef const int64_t *rows = <int64_t *>memory_of(listed)
+        cdef int64_t count = len(listed)
+        with nogil:
+            self._add(rows, count, NULL)
 
 
 @cython.final
@@ -53,7 +103,7 @@ cdef class Assignment:
     ):
         cdef int64_t count = plan.a.rows.count, size
         self.plan, self.held = plan, [labels, margins]
-        self.kernels, self.changed = cluster_kernels_for(plan.a.itemsize), np.zeros(count, bool)
+        self.kernels, self.changed = cluster_kernels_for(plan.a.itemsize), zeros(count, BOOL)
         # A batch should stay in the cache, yet repay packing the centres for it.
         size = max(BATCH_BYTES // (plan.a.itemsize * (plan.width + 1)), min(count, 96))
         size = min((min(size, MOST_BATCH_ROWS) + 15) // 16 * 16, plan.b.rows.count)
@@ -70,9 +120,9 @@ cdef class Assignment:
                 self.kernels.prepare_centres(&plan.plan.pairs, &self.state)
 
     cdef void *_new(self, int64_t size) except NULL:
-        array = np.empty(size, np.uint8)
-        self.held.append(array)
-        return memory_of(array)
+        cdef Scratch scratch = scratch_of(size)
+        self.held.append(scratch)
+        return scratch.memory
 
     cdef _find_losses(self, Rows before):
         """A row's margin shrinks by its own centre's move, and by the longest of the others."""
@@ -91,27 +141,61 @@ cdef class Assignment:
                 losses[at] += next_longest if losses[at] == longest else longest
         self.state.losses = losses
 
-    def new_scratch(self):
-        return np.empty(self.kernels.assign_bytes(&self.plan.plan, &self.state), np.uint8)
-
-    def run(self, int64_t start, int64_t stop, scratch):
-        """Assign these rows; return those that moved, and their former labels."""
+    def run(self, span, Tally tally):
+        """Assign these rows. A tally gets those that moved, or for products all of them."""
+        cdef int64_t start = span.start, stop = span.stop, rows = stop - start
         cdef int64_t clusters = self.plan.a.rows.count, count, at
-        changes, touched = np.empty((2, stop - start), np.int64), np.zeros(clusters + 1, bool)
-        cdef int64_t *moved = <int64_t *>memory_of(changes)
-        cdef int64_t *former = moved + (stop - start)
-        cdef char *is_touched = <char *>memory_of(touched) + 1  # with a place for the label -1
+        cdef Scratch scratch = scratch_of(self.kernels.assign_bytes(&self.plan.plan, &self.state))
+        cdef Scratch lists = scratch_of(16 * rows + clusters + 1)
+        cdef int64_t *moved = <int64_t *>lists.memory
+        cdef int64_t *former = moved + rows
+        cdef char *is_touched = <char *>(former + rows) + 1  # with a place for the label -1
         cdef char *changed = <char *>memory_of(self.changed)
-        cdef void *memory = memory_of(scratch)
         with nogil:
+            memset(is_touched, 0, clusters)
             count = self.kernels.assign(
-                &self.plan.plan, &self.state, start, stop, moved, former, memory
+                &self.plan.plan, &self.state, start, stop, moved, former, scratch.memory
             )
             for at in range(count):
                 is_touched[former[at]] = is_touched[self.state.labels[moved[at]]] = True
+            if tally is not None and tally.state.terms == TALLY_PRODUCTS:
+                for at in range(rows):
+                    moved[at] = start + at
+                tally._add(moved, rows, NULL)
+            elif tally is not None:
+                tally._add(moved, count, former)
         for at in range(clusters):
             changed[at] |= is_touched[at]
-        return changes[0, :count], changes[1, :count]
+
+
+def review(sums, changed, behind):
+    """After a step: the empty clusters, the others whose centres must move, and if any row did.
+
+    Centres must move if their rows have changed, or if they were `behind`; None means all.
+    """
+    cdef Buffer held = readable(sums)
+    cdef int64_t clusters = held.view.shape[0], folds = held.view.shape[1]
+    cdef int64_t size = held.view.shape[2]
+    cdef const double *weights = <double *>held.view.buf + size - 1
+    cdef const char *is_changed = <char *>memory_of(changed)
+    cdef const int64_t *late = <int64_t *>memory_of(behind)
+    cdef int64_t at, fold, vacant = 0, due = 0, seen = 0, listed = 0
+    if behind is not None:
+        listed = len(behind)
+    empties, dues = empty(clusters, INT64), empty(clusters, INT64)
+    cdef int64_t *empty_at = <int64_t *>memory_of(empties)
+    cdef int64_t *due_at = <int64_t *>memory_of(dues)
+    cdef bint has_rows, is_late, has_changed = False
+    for at in range(clusters):
+        has_rows, is_late = False, seen < listed and late[seen] == at
+        for fold in range(folds):
+            has_rows |= weights[(at * folds + fold) * size] != 0
+        empty_at[vacant] = due_at[due] = at
+        vacant += not has_rows
+        due += has_rows and (is_changed[at] or is_late or behind is None)
+        seen += is_late
+        has_changed |= is_changed[at]
+    return empties[:vacant], dues[:due], has_changed
 
 
 def clear_winners(values, double relative, double absolute):
@@ -152,41 +236,6 @@ def has_moved_far(Rows before not None, Rows after not None, double floor, doubl
     return is_far
 
 
-def cluster_lines(
-    Rows rows not None, listed, ends, weights, clusters, int64_t most_solved, vectors, out,
-    bint are_centres
-):
-    """For each of the clusters, its rows' scatter matrix times its vector, up to a factor.
-
-    The rows of cluster c are listed[ends[c]:ends[c + 1]]. If they `are_centres`, the vectors and
-    `out` have a row for every cluster, and results have length 1, or else repeat the vector. A
-    matrix of up to `most_solved` rows or columns then gives its leading eigenvector instead.
-    """
-    cdef const int64_t *members = <int64_t *>memory_of(listed)
-    cdef const int64_t *starts = <int64_t *>memory_of(ends)
-    cdef const int64_t *which = <int64_t *>memory_of(clusters)
-    cdef const double *shares = <double *>memory_of(weights)
-    cdef char *given = <char *>memory_of(vectors)
-    cdef char *results = <char *>memory_of(out)
-    cdef int64_t at, place, count, longest = 0, total = len(clusters), width = rows.rows.width
-    cdef int64_t size = width * rows.itemsize, side = most_solved + 4
-    for at in range(total):
-        longest = max(longest, starts[which[at] + 1] - starts[which[at]])
-    cdef Scratch scratch = scratch_of(8 * (2 * width + longest + 3 * side * side))
-    cdef double *spare = <double *>scratch.memory
-    with nogil:
-        for at in range(total):
-            count = starts[which[at] + 1] - starts[which[at]]
-            place = which[at] if are_centres else at
-            if not cluster_kernels_for(rows.itemsize).cluster_line(
-                &rows.rows, members + starts[which[at]], count, shares,
-                NULL if min(count, width) <= most_solved else given + place * size,
-                spare if are_centres else <double *>results + at * width,
-                results + place * size if are_centres else NULL, spare + width
-            ):
-                memcpy(results + place * size, given + place * size, size)
-
-
 def magnitudes(values):
     """The least and the greatest nonzero magnitude in a contiguous real array."""
     cdef Buffer source = readable(values)
@@ -204,89 +253,36 @@ def aligned_zeros(Py_ssize_t clusters, Py_ssize_t folds, Py_ssize_t size):
     return np.ndarray((clusters, folds, size), float, memory, -<size_t>memory_of(memory) % 64)
 
 
-cdef dissim_folds folds_of(grid, sums) except *:
-    cdef Buffer held = readable(sums)
-    return dissim_folds(
-        TERMS[grid.terms], held.view.shape[1], held.view.shape[2],
-        <double *>memory_of(grid.rounders), grid.scale, 1, NULL, NULL, <double *>held.view.buf, 0
-    )
-
-
-def tally(
-    Rows rows not None, grid, weights, vectors, listed, labels, former, sums, double sign=1,
-    int64_t first=0
-):
-    """Add the listed rows to their clusters' sums, and take them from their former ones.
-
-    The sums start at cluster `first`. The weights, vectors and former labels may be None.
-    """
-    cdef dissim_pairs pairs = pairs_of(rows, None, "squared")
-    cdef dissim_folds state = folds_of(grid, sums)
-    state.sign, state.first = sign, first
-    state.weights, state.vectors = <double *>memory_of(weights), memory_of(vectors)
-    cdef int64_t count = len(listed)
-    cdef const int64_t *which = <int64_t *>memory_of(listed)
-    cdef const int64_t *now = <int64_t *>memory_of(labels)
-    cdef const int64_t *before = <int64_t *>memory_of(former)
-    cdef bint needs_terms = rows.pattern is None or state.terms == TALLY_SCATTER
-    scratch = np.zeros(needs_terms * (state.size + rows.rows.width) + 16)
-    cdef double *terms = <double *>memory_of(scratch)
-    with nogil:
-        cluster_kernels_for(rows.itemsize).tally(&state, &pairs, which, count, now, before, terms)
-
-
-def by_cluster(const int64_t[::1] labels, int64_t clusters):
+def by_cluster(labelling, int64_t clusters):
     """The rows whose label is not negative, in the order of their labels; and 0 followed by where
     each cluster's end."""
-    ends = np.zeros(clusters + 2, np.int64)
+    cdef const int64_t *labels = <int64_t *>memory_of(labelling)
+    cdef int64_t at, rows = len(labelling)
+    ordered, ends = empty(rows, INT64), zeros(clusters + 2, INT64)
     cdef int64_t *places = <int64_t *>memory_of(ends) + 1
-    ordered = np.empty(labels.shape[0], np.int64)
     cdef int64_t *out = <int64_t *>memory_of(ordered)
-    cdef int64_t at
     with nogil:
-        for at in range(labels.shape[0]):
+        for at in range(rows):
             places[labels[at] + 1] += labels[at] >= 0
         for at in range(clusters):
             places[at + 1] += places[at]
-        for at in range(labels.shape[0]):
+        for at in range(rows):
             if labels[at] >= 0:
                 out[places[labels[at]]] = at
                 places[labels[at]] += 1
     return ordered[:places[clusters]], ends[:clusters + 1]
 
 
-def averages(grid, sums, const Py_ssize_t[::1] clusters, out):
-    """The listed clusters' first sums over their weights, into the rows of `out`."""
+def averages(grid, sums, clusters, places, out, span):
+    """Some listed clusters' first sums over their weights, into those places of `out`."""
     cdef dissim_folds state = folds_of(grid, sums)
     cdef Buffer target = readable(out)
-    cdef Py_ssize_t at, size = target.view.shape[1], itemsize = target.view.itemsize
+    cdef const int64_t *which = <int64_t *>memory_of(clusters)
+    cdef const int64_t *rows = <int64_t *>memory_of(places)
+    cdef int64_t at, start = span.start, stop = span.stop
+    cdef int64_t size = target.view.shape[1], itemsize = target.view.itemsize
     with nogil:
-        for at in range(clusters.shape[0]):
+        for at in range(start, stop):
             cluster_kernels_for(itemsize).average(
-                &state, clusters[at], size, <char *>target.view.buf + at * size * itemsize
+                &state, which[at], size, <char *>target.view.buf + rows[at] * size * itemsize
             )
-
-
-def add_multiples(
-    double[:, ::1] sums, const double[:] factors, const double[:, ::1] vectors,
-    const Py_ssize_t[:] places
-):
-    """sums[i] += factors[i] * vectors[places[i]], without a temporary."""
-    cdef Py_ssize_t at
-    with nogil:
-        for at in range(sums.shape[0]):
-            cluster_kernels_for(8).add_multiple(
-                &sums[at, 0], &vectors[places[at], 0], factors[at], sums.shape[1]
-            )
-
-
-def leading_eigenvectors(const double[:, :, ::1] matrices):
-    """One vector, of any length, for each matrix with real eigenvalues that are not negative."""
-    cdef Py_ssize_t at, n = matrices.shape[1]
-    result, scratch = np.empty((matrices.shape[0], n)), np.empty(2 * (n * n + 16))
-    cdef double *out = <double *>memory_of(result)
-    cdef void *memory = memory_of(scratch)
-    with nogil:
-        for at in range(matrices.shape[0]):
-            cluster_kernels_for(8).leading_vector(&matrices[at, 0, 0], n, out + at * n, memory)
-    return result

@@ -125,7 +125,7 @@ class Options(NamedTuple):
             raise ValueError(f"k must be at most {most}, not {k}; ask for fewer clusters")
         n_init = _parameters.integer(n_init, "n_init", 1)
         max_iter = _parameters.integer(max_iter, "max_iter", 1)
-        if not isinstance(tol, numbers.Real):
+        if not isinstance(tol, (float, int, numbers.Real)):
             raise TypeError(f"tol must be a number, not {tol!r}")
         if not 0 <= float(tol) < np.inf:
             raise ValueError(f"tol must be finite and not negative, not {tol}")
@@ -192,7 +192,8 @@ class Usable(NamedTuple):
         if weights is None and not isinstance(A, Directions):
             return cls(True, True)
         counts = ~A.undefined if isinstance(A, Directions) else np.True_
-        return cls(bool(counts.any()), weights is None or bool((counts & (weights > 0)).any()))
+        has_weight = weights is None or bool((counts & (weights > 0)).any())
+        return cls(bool(np.count_nonzero(counts)), has_weight)
 
     def merge(self, other: Usable) -> Usable:
         return Usable(self.has_row or other.has_row, self.has_weight or other.has_weight)
@@ -234,7 +235,7 @@ def _checked_start(init: Any, A: Collection, k: int, n_init: int) -> Collection 
         if start.dtype.kind == "c":
             raise TypeError("init must be real, as A is; pass init.real")
         start = start._as_dtype(np.result_type(start.dtype, A.dtype))
-    if isinstance(start, Directions) and start.undefined.any():
+    if isinstance(start, Directions) and np.count_nonzero(start.undefined):
         raise ValueError(
             f"init has no direction in row {_gate.first_row(start.undefined)}; give another centre"
         )

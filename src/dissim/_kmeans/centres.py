@@ -2,47 +2,52 @@
 
 from __future__ import annotations
 
+import abc
+
 import numpy as np
 
 from dissim import _clusters
 from dissim._collection import Collection
-from dissim._kernels.lloyd import leading_eigenvectors
+from dissim._kernels.lines import leading_eigenvectors
 from dissim._kmeans import space
 from dissim._kmeans.lanczos import leading_vectors
-from dissim._kmeans.members import Members
 from dissim._kmeans.source import Source
 from dissim._kmeans.sums import Grid, Statistics, scatter_places
 from dissim._types import Array
 
 
-def moved(
-    centres: Collection,
-    source: Source,
-    statistics: Statistics,
-    clusters: Array,
-    is_last: bool,
-    workers: int | None,
-) -> tuple[Collection, Array]:
-    """The centres, with those of the listed clusters moved to their rows.
+class FromSums(abc.ABC):
+    """The part of a `Source` that takes centres from sums on a grid."""
 
-    That is to their mean or leading eigenvector. Some lines take one step of the power method
-    instead, and are returned too; `refined` takes them the rest of the way.
-    """
-    if not len(clusters):
+    grid: Grid
+    _workers: int | None = 1
+
+    @abc.abstractmethod
+    def products(self, vectors: Array, clusters: Array) -> Array:
+        """For each listed cluster and its vector v, the sums of w u ⟨u, v⟩. Merged by adding."""
+
+    def moved(
+        self, centres: Collection, statistics: Statistics, clusters: Array, is_last: bool
+    ) -> tuple[Collection, Array]:
+        grid, sums, workers = self.grid, statistics.sums, self._workers
+        if grid.terms == "rows":
+            means = grid.averages(sums, clusters, workers, centres._values.copy())
+            return space.with_values(centres, "mean", means), clusters[:0]
+        behind = clusters if grid.terms == "products" else clusters[:0]
+        return _moved_lines(centres, sums, grid, clusters, workers), behind
+
+    def solved(self, centres: Collection, clusters: Array) -> tuple[Collection, Array]:
         return centres, clusters
-    if isinstance(source, Members):
-        return source.moved(centres, clusters, is_last)
-    centres = _from_statistics(centres, statistics, source.grid, clusters, workers)
-    return centres, clusters if source.grid.terms == "products" else clusters[:0]
+
+    def times_scatter(self, vectors: Array, clusters: Array) -> Array:
+        every = np.arange(len(clusters), dtype=np.int64)
+        return self.grid.averages(self.products(vectors, clusters), every, self._workers)
 
 
-def _from_statistics(
-    centres: Collection, statistics: Statistics, grid: Grid, clusters: Array, workers: int | None
+def _moved_lines(
+    centres: Collection, sums: Array, grid: Grid, clusters: Array, workers: int | None
 ) -> Collection:
-    if grid.terms == "rows":
-        means = grid.averages(statistics.sums, clusters, workers, centres.dtype)
-        return space.replaced(centres, clusters, {"mean": means})
-    vectors = grid.averages(statistics.sums, clusters, workers)
+    vectors = grid.averages(sums, clusters, workers)
     if grid.terms == "scatter":
         vectors = _best_lines(vectors, centres, workers)
     else:
@@ -71,7 +76,7 @@ def _best_lines(terms: Array, like: Collection, workers: int | None) -> Array:
             scatter = metric(scatter.reshape(-1, width)).reshape(scatter.shape)
         lines[clusters] = leading_eigenvectors(scatter)
 
-    _clusters.share_out(solve, len(terms), width**3, workers)
+    _clusters.share_out(solve, len(terms), 2 * width**3, workers)
     return lines
 
 
@@ -79,17 +84,13 @@ def refined(
     centres: Collection, source: Source, clusters: Array, workers: int | None
 ) -> Collection:
     """The centres, with the listed lines at the leading eigenvectors of their rows."""
-    if isinstance(source, Members):
-        centres, clusters = source.moved(centres, clusters, is_last=True)
+    centres, clusters = source.solved(centres, clusters)
     if not len(clusters):
         return centres
 
     def times_scatter(vectors: Array, which: Array) -> Array:
         vectors = space.centred(centres, vectors)
-        if isinstance(source, Members):
-            return space.centred(centres, source.times_scatter(vectors, clusters[which]))
-        sums = source.products(vectors, clusters[which])
-        return space.centred(centres, source.grid.averages(sums, np.arange(len(which)), workers))
+        return space.centred(centres, source.times_scatter(vectors, clusters[which]))
 
     vectors = leading_vectors(
         times_scatter,

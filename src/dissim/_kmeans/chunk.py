@@ -11,7 +11,8 @@ from dissim import _clusters, _pool, _tiling
 from dissim._collection import Collection
 from dissim._kernels import gaps, lloyd
 from dissim._kmeans import space
-from dissim._kmeans.nearest import Nearest, Report
+from dissim._kmeans.centres import FromSums
+from dissim._kmeans.nearest import Nearest
 from dissim._kmeans.sums import Grid, Statistics
 from dissim._types import Array
 from dissim._uncertain import Uncertain
@@ -23,7 +24,7 @@ _MOST_PRIVATE_BYTES, _PRIVATE_BYTES_PER_ROW = 1 << 17, 64
 _BLOCK_VALUES, _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 1 << 17, 16, 1024
 
 
-class Chunk:
+class Chunk(FromSums):
     """Rows in memory, as a `Source`."""
 
     def __init__(
@@ -42,7 +43,7 @@ class Chunk:
         self._tried: tuple[Array, Array] | None = None
         # A row without a direction is as far from one centre as from another.
         self._pull = self._scaled_weights
-        if not isinstance(A, Uncertain) and (undefined := A._fields["undefined"]).any():
+        if not isinstance(A, Uncertain) and np.count_nonzero(undefined := A._fields["undefined"]):
             self._pull = np.where(undefined, 0.0, 1.0 if self._pull is None else self._pull)
 
     def copy(self) -> Chunk:
@@ -50,6 +51,9 @@ class Chunk:
         twin, nearest = copy.copy(self), copy.copy(self._nearest)
         nearest.labels, nearest.margins = nearest.labels.copy(), nearest.margins.copy()
         twin._nearest, twin._gaps = nearest, self._gaps.copy()
+        if self._sums is not None:
+            twin._sums = self.grid.zeros(len(self._sums))
+            twin._sums[...] = self._sums
         return twin
 
     @property
@@ -57,11 +61,10 @@ class Chunk:
         return self._nearest.labels
 
     def assign(self, centres: Collection) -> Statistics:
-        """Products are summed afresh; other sums only take in the rows that moved."""
+        """Products are summed afresh; other sums take in the rows that moved, in place."""
         vectors = space.vectors_of(centres) if self.grid.terms == "products" else None
-        sums, labels = self.grid.zeros(len(centres)), self.labels
-        if self._sums is not None:
-            sums[...] = self._sums
+        sums = self.grid.zeros(len(centres)) if self._sums is None else self._sums
+        labels = self._nearest.labels
         if sums.nbytes <= _MOST_PRIVATE_BYTES or (
             sums.nbytes * _pool.worker_count(self._workers) <= _PRIVATE_BYTES_PER_ROW * len(labels)
         ):
@@ -79,23 +82,21 @@ class Chunk:
         return Statistics(sums, changed)
 
     def _assign_and_add(self, centres: Collection, vectors: Array | None, sums: Array) -> Array:
-        parts: list[Array] = []
-        unclaimed = iter([sums])
-        terms = self._points._rows, self.grid, self._scaled_weights, vectors
+        terms = self._points._rows, self.grid, self._scaled_weights, vectors, self._nearest.labels
+        unclaimed, parts = iter([sums]), []
 
-        def new_report() -> Report:
+        def new_tally() -> lloyd.Tally:
             if (own := next(unclaimed, None)) is None:
-                own = self.grid.zeros(len(sums))
-                parts.append(own)
-            if vectors is None:
-                return lambda _, moved, former: lloyd.tally(*terms, moved, self.labels, former, own)
-            return lambda rows, *_: lloyd.tally(
-                *terms, np.arange(rows.start, rows.stop, dtype=np.int64), self.labels, None, own
-            )
+                parts.append(own := self.grid.zeros(len(sums)))
+            return lloyd.Tally(*terms, own)
 
-        changed = self._nearest.follow(centres, new_report)
-        for part in parts:
-            sums += part
+        def merge(clusters: slice) -> None:
+            for part in parts:
+                sums[clusters] += part[clusters]
+
+        changed = self._nearest.follow(centres, new_tally)
+        if parts:
+            _clusters.share_out(merge, len(sums), len(parts) * sums[0].size, self._workers)
         return changed
 
     def _add_by_cluster(
@@ -104,16 +105,16 @@ class Chunk:
         """Add the rows whose label is not negative. A task takes whole clusters, but for one that
         an earlier task began: that alone needs sums of its own."""
         listed, rests = lloyd.by_cluster(labels, len(sums))[0], []
-        terms = self._points._rows, self.grid, self._scaled_weights, vectors
+        terms = self._points._rows, self.grid, self._scaled_weights, vectors, labels
 
         def add(span: slice) -> None:
             rows = listed[span]
             if span.start:
                 begun, rest = labels[listed[span.start - 1]], self.grid.zeros(1)
                 head, rows = np.split(rows, [np.searchsorted(labels[rows], begun, "right")])
-                lloyd.tally(*terms, head, labels, None, rest, sign, begun)
+                lloyd.Tally(*terms, rest, sign, begun).add(head)
                 rests.append((begun, rest[0]))
-            lloyd.tally(*terms, rows, labels, None, sums, sign)
+            lloyd.Tally(*terms, sums, sign).add(rows)
 
         work = self.grid.size if self.grid.terms == "scatter" else self._points._rows.work
         _clusters.share_out(add, len(listed), work, self._workers)
@@ -128,13 +129,11 @@ class Chunk:
         self._add_by_cluster(places.take(self.labels), vectors, sums)
         return sums
 
-    def _values(self, centres: Collection) -> Array:
-        return _clusters.labelled_values(
-            centres, self._points, "squared", self.labels, self._workers
-        )
+    def _values(self, centres: Collection, labels: Array) -> Array:
+        return _clusters.labelled_values(centres, self._points, "squared", labels, self._workers)
 
     def cost(self, centres: Collection) -> float:
-        values = self._values(centres)
+        values = self._values(centres, self.labels)
         values += self._traces
         return float((values if self._weights is None else values * self._weights).sum())
 
@@ -153,8 +152,11 @@ class Chunk:
         return totals
 
     def measure_gaps(self, centres: Collection | None) -> None:
-        self._gaps = np.ones(len(self.labels)) if centres is None else self._values(centres)
-        self._block_ends = self._add_up(lambda span: None)[0].cumsum()
+        labels = self.labels
+        self._gaps = np.empty(len(labels)) if centres is None else self._values(centres, labels)
+        self._block_ends = self._add_up(
+            lambda span: self._gaps[span].fill(1) if centres is None else None
+        )[0].cumsum()
 
     def total_gap(self) -> float:
         return float(self._block_ends[-1]) if len(self._block_ends) else 0
@@ -183,13 +185,13 @@ class Chunk:
     def add_centre(self, centre: Collection, is_first: bool = False) -> None:
         tiled, pairs = None, (centre._rows, self._points._rows)
         if is_first:
-            self._gaps = np.full(len(self.labels), np.inf)
+            self._gaps = self._values(centre, np.zeros(1, np.int64))
         elif self._tried is not None:
             (vectors, values), self._tried = self._tried, None
             is_it = (vectors == space.vectors_of(centre)).all(axis=1)
             tiled = values[is_it.argmax()] if is_it.any() else None
         self._block_ends = self._add_up(
-            lambda span: gaps.narrow(*pairs, tiled, self._gaps, span.start, span.stop)
+            lambda span: is_first or gaps.narrow(*pairs, tiled, self._gaps, span.start, span.stop)
         )[0].cumsum()
 
 

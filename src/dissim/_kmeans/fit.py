@@ -9,7 +9,7 @@ import numpy as np
 
 from dissim import _clusters
 from dissim._collection import Collection, join_fields
-from dissim._kernels.lloyd import has_moved_far
+from dissim._kernels.lloyd import has_moved_far, review
 from dissim._kmeans import centres as moves
 from dissim._kmeans import space
 from dissim._kmeans.source import Source
@@ -62,21 +62,16 @@ def iterate(
 
     Returns those, the number of iterations, and the number of clusters left empty.
     """
-    is_behind = np.ones(len(centres), bool)  # the centre is not yet the best for its rows
+    behind = None  # the centres that are not yet the best for their rows; at first, all
     for n_iter in range(1, max_iter + 1):
         statistics, before = source.assign(centres), centres
-        (empty,) = statistics.is_empty.nonzero()
-        is_behind |= statistics.changed
-        is_behind[empty] = False
-        (behind,) = is_behind.nonzero()
-        is_last = n_iter == max_iter or not statistics.changed.any()
-        centres, behind = moves.moved(centres, source, statistics, behind, is_last, workers)
+        empty, behind, has_changed = review(*statistics, behind)
+        is_last = n_iter == max_iter or not has_changed
+        if len(behind):
+            centres, behind = source.moved(centres, statistics, behind, is_last)
         del statistics
-        is_behind[:] = False
         if len(behind) and (is_last or _is_settled(before, centres, tol, workers)):
             centres, behind = moves.refined(centres, source, behind, workers), behind[:0]
-        if len(behind):
-            is_behind[behind] = True
         is_settled = not len(behind) and _is_settled(before, centres, tol, workers)
         if len(empty):
             centres, has_moved = moves.refilled(centres, source, empty)
@@ -87,7 +82,7 @@ def iterate(
     # A refill may empty another cluster, but each only once, unless the values are inconsistent.
     has_moved, refills = True, 0
     while centres is not before:
-        (empty,), before = source.assign(centres).is_empty.nonzero(), centres
+        empty, before = review(*source.assign(centres), None)[0], centres
         if len(empty) and has_moved and (refills := refills + 1) <= 2 * len(centres):
             centres, has_moved = moves.refilled(centres, source, empty)
     return centres, n_iter, len(empty)

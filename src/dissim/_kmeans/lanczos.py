@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dissim import _clusters
-from dissim._kernels.lloyd import add_multiples, leading_eigenvectors
+from dissim._kernels.lines import add_multiples, leading_eigenvectors
 from dissim._types import Array
 
 # Multiplies one vector by each of the operators that are listed.

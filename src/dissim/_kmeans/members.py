@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from dissim import _pool, _tiling
+from dissim import _clusters
 from dissim._collection import Collection
 from dissim._directions import Directions
 from dissim._kernels import lloyd
+from dissim._kernels.lines import cluster_lines
 from dissim._kmeans import space
 from dissim._kmeans.chunk import Chunk
 from dissim._kmeans.sums import WIDEST_SCATTER, Statistics
@@ -39,12 +40,19 @@ class Members(Chunk):
         labels = self.labels if self._pull is None else np.where(self._pull > 0, self.labels, -1)
         self._listed, self._ends = lloyd.by_cluster(labels, len(centres))
         self._counts = self._ends[1:] - self._ends[:-1]
-        return Statistics(self._counts[:, np.newaxis, np.newaxis], changed)
+        return Statistics(self._counts.astype(np.float64).reshape(-1, 1, 1), changed)
 
     def moved(
+        self, centres: Collection, statistics: Statistics, clusters: Array, is_last: bool
+    ) -> tuple[Collection, Array]:
+        return self._moved(centres, clusters, is_last)
+
+    def solved(self, centres: Collection, clusters: Array) -> tuple[Collection, Array]:
+        return self._moved(centres, clusters, is_last=True)
+
+    def _moved(
         self, centres: Collection, clusters: Array, is_last: bool
     ) -> tuple[Collection, Array]:
-        """The centres with the listed ones moved, and which of those are not yet eigenvectors."""
         count, width = self._points.shape
         if width <= WIDEST_SCATTER:
             most, behind = width, clusters[:0]
@@ -52,15 +60,15 @@ class Members(Chunk):
             # Only sparse rows can be more, and they take the steps that they would if dense.
             most = WIDEST_SCATTER * (is_last or count <= _ROWS_PER_CENTRE * len(centres))
             behind = clusters[self._counts[clusters] > most]
-        lines = (np.copy if len(clusters) < len(centres) else np.empty_like)(centres._values)
-        self._multiply(clusters, most, centres._values, lines, True)
+        values = centres._values
+        lines = values.copy() if len(clusters) < len(values) else np.empty_like(values)
+        self._multiply(clusters, most, values, lines, True)
         if centres._settings["center"]:
             vectors = space.centred(centres, lines[clusters].astype(np.float64, copy=False))
             return space.replaced(centres, clusters, space.fields_from(centres, vectors)), behind
-        return centres._assemble(centres._fields | {"unit": lines}, centres._settings), behind
+        return space.with_values(centres, "unit", lines), behind
 
     def times_scatter(self, vectors: Array, clusters: Array) -> Array:
-        """Each listed cluster's scatter matrix, up to a factor, times its vector."""
         out = np.empty(vectors.shape)
         self._multiply(clusters, 0, np.ascontiguousarray(vectors, self._points.dtype), out, False)
         return out
@@ -73,9 +81,7 @@ class Members(Chunk):
 
         def work(span: slice) -> None:
             own = (vectors, out) if are_centres else (vectors[span], out[span])
-            lloyd.cluster_lines(*members, clusters[span], most_solved, *own, are_centres)
+            cluster_lines(*members, clusters[span], most_solved, *own, are_centres)
 
         each = rows.shape[1] + 2 * rows.values.size // len(self._counts)
-        count = _tiling.row_spans(len(clusters), each, self._workers)[1]
-        tasks = 1 if count == 1 else count * _TASKS_PER_WORKER
-        _pool.run(work, _pool.spans(len(clusters), -(-len(clusters) // tasks)), count)
+        _clusters.share_out(work, len(clusters), each, self._workers, _TASKS_PER_WORKER)

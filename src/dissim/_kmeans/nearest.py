@@ -9,15 +9,13 @@ import numpy as np
 from dissim import _clusters, _pool, _tiling
 from dissim._collection import Collection
 from dissim._kernels import lloyd
+from dissim._kernels.rows import Rows
 from dissim._kernels.tiles import Plan
 from dissim._matrix import cdist
 from dissim._postings import postings_for_matrix
 from dissim._search.verbs import knn
 from dissim._types import Array
 from dissim._uncertain import Uncertain
-
-# Gets a task's rows, those of them that moved, and their former labels.
-Report = Callable[[slice, Array, Array], None]
 
 # The screen repays copying the rows from this many centres, features and their product on.
 _SCREENED_CENTRES, _SCREENED_FEATURES, _SCREENED_WORK = 10, 6, 200
@@ -31,13 +29,15 @@ class Nearest:
 
     def __init__(self, points: Collection, workers: int | None) -> None:
         self.points, self._workers = points, workers
-        self.labels = np.full(len(points), -1, np.int64)
-        self.margins = np.empty(len(points))
-        self._centres: Collection | None = None
+        count = len(points)
+        self.labels, self.margins = np.empty(count, np.int64), np.empty(count)
+        _clusters.share_out(lambda span: self.labels[span].fill(-1), count, 0, workers)
+        self._before: Rows | None = None
+        self._shortcut: str | None = None
         self._tasks: tuple[list[slice], int] | None = None
         self._errors = _clusters.distance_errors(points)
 
-    def _shortcut(self, k: int) -> str | None:
+    def _shortcut_for(self, k: int) -> str | None:
         rows, (count, width) = self.points, self.points.shape
         if isinstance(rows, Uncertain):
             is_worthwhile = min(k, count) >= _SCREENED_CENTRES and width >= _SCREENED_FEATURES
@@ -49,37 +49,29 @@ class Nearest:
     def follow(
         self,
         centres: Collection,
-        new_report: Callable[[], Report] | None = None,
+        new_tally: Callable[[], lloyd.Tally | None] = lambda: None,
         progress: bool = False,
     ) -> Array:
-        """Update the labels, each worker with a report of its own. Returns the changed clusters."""
-        count, k, rows = len(self.labels), len(centres), self.points._rows
+        """Update the labels, each worker with a tally of its own. Returns the changed clusters."""
+        rows, given = self.points._rows, centres._rows
+        count, k = rows.count, given.count
         if not count:
             return np.zeros(k, bool)
-        shortcut = self._shortcut(k)
-        postings = None if shortcut else postings_for_matrix(centres._rows, rows, self._workers)
-        plan = Plan(centres._rows, rows, "squared", postings)
+        if self._tasks is None:
+            self._shortcut = self._shortcut_for(k)
+        shortcut, postings, before = self._shortcut, None, self._before
+        if rows.columns is None:
+            self._before = given
+        elif not shortcut:
+            postings = postings_for_matrix(given, rows, self._workers)
+        plan = Plan(given, rows, "squared", postings)
         if plan.survey_rows:
             plan.survey(0, k)
-        before = None if self._centres is None or self.points._is_sparse else self._centres._rows
         step = lloyd.Assignment(plan, before, self.labels, self.margins, *self._errors, shortcut)
-        self._centres = centres
-
-        def work(span: slice, state: tuple[Array, Report | None]) -> None:
-            scratch, report = state
-            moved, former = step.run(span.start, span.stop, scratch)
-            if report is not None:
-                report(span, moved, former)
-
         if self._tasks is None or postings is not None:  # whose work changes with the centres
             width = rows.work // 4 if shortcut == "table" else plan.width
             self._tasks = _tiling.uneven_spans(count, width, k, self._workers)
-        _pool.run_with_state(
-            work,
-            *self._tasks,
-            lambda: (step.new_scratch(), new_report and new_report()),
-            progress,
-        )
+        _pool.run_with_state(step.run, *self._tasks, new_tally, progress)
         return step.changed
 
 

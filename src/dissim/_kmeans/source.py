@@ -8,14 +8,12 @@ from __future__ import annotations
 from typing import Protocol
 
 from dissim._collection import Collection
-from dissim._kmeans.sums import Grid, Statistics
+from dissim._kmeans.sums import Statistics
 from dissim._types import Array
 
 
 class Source(Protocol):
     """Rows, each with a label and a gap: its squared distance to the nearest centre so far."""
-
-    grid: Grid
 
     @property
     def labels(self) -> Array: ...
@@ -23,8 +21,19 @@ class Source(Protocol):
     def assign(self, centres: Collection) -> Statistics:
         """Label each row with its nearest centre. Merged by `Statistics.merge`."""
 
-    def products(self, vectors: Array, clusters: Array) -> Array:
-        """For each listed cluster and its vector v, the sums of w u ⟨u, v⟩. Merged by adding."""
+    def moved(
+        self, centres: Collection, statistics: Statistics, clusters: Array, is_last: bool
+    ) -> tuple[Collection, Array]:
+        """The centres, with the listed ones moved to their rows' mean or leading eigenvector.
+
+        Some lines take one step of the power method instead, and those are returned too.
+        """
+
+    def solved(self, centres: Collection, clusters: Array) -> tuple[Collection, Array]:
+        """Likewise for lines that took such a step: those returned need Lanczos' method."""
+
+    def times_scatter(self, vectors: Array, clusters: Array) -> Array:
+        """Each listed cluster's scatter matrix, up to a factor, times its vector."""
 
     def cost(self, centres: Collection) -> float:
         """The weighted squared values between rows and their centres. Merged by adding."""

@@ -10,6 +10,7 @@ import numpy as np
 from dissim import _clusters, _inner, _sparse
 from dissim._collection import Collection
 from dissim._directions import Directions
+from dissim._kernels.rows import Rows
 from dissim._types import Array
 from dissim._uncertain import Uncertain
 from dissim._unit import as_reals, unit_rows
@@ -17,10 +18,12 @@ from dissim._unit import as_reals, unit_rows
 
 def bare(A: Collection) -> Collection:
     """The rows without labels or spreads, neither of which bears on the partition."""
-    plain: dict[str, Any] = {"labels": None}
-    if isinstance(A, Uncertain):
-        plain |= {"trace": np.zeros(len(A), A.dtype), "count": None}
-    return A._assemble(A._fields | plain, A._settings)
+    if not isinstance(A, Uncertain):
+        return A._twin(A._rows, A._fields | {"labels": None})
+    traces = np.zeros(A._shape[0], A._dtype)
+    traces.setflags(write=False)
+    plain = {"labels": None, "trace": traces, "count": None}
+    return A._twin(Rows("expected", A._values, traces), A._fields | plain)
 
 
 def vectors_of(A: Collection) -> Array:
@@ -78,11 +81,18 @@ def replaced(centres: Collection, which: Array, new: dict[str, Any]) -> Collecti
     return centres._assemble(fields, centres._settings)
 
 
+def with_values(centres: Collection, field: str, values: Array) -> Collection:
+    """Real centres with other means, or other unit rows, which takes no checks."""
+    values.setflags(write=False)
+    rows = Rows("expected" if field == "mean" else "real", values, centres._rows.traces)
+    return centres._twin(rows, centres._fields | {field: values})
+
+
 def in_user_coordinates(centres: Collection) -> Array:
     """What, passed as a plain array, gives these centres back."""
     if isinstance(centres, Uncertain):
-        scale = 1 if centres.scale is None else centres.scale
-        return (centres.mean * scale).astype(centres.dtype, copy=False)
+        mean, scale = centres.mean, centres.scale
+        return mean.copy() if scale is None else (mean * scale).astype(mean.dtype, copy=False)
     inner = centres._settings["inner"]
     lines = centres._fields["unit"] if inner is None else centres._fields["unit"] / inner["roots"]
     largest = lines[np.arange(len(lines)), abs(lines).argmax(axis=1), np.newaxis]

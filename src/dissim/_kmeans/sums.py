@@ -12,7 +12,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from dissim import _clusters, _memory, _sparse
 from dissim._collection import Collection
@@ -97,30 +96,34 @@ class Grid(NamedTuple):
             is_narrow = width <= WIDEST_SCATTER and k * width**2 <= _MOST_SCATTER_ENTRIES
             terms, size = "products", width
             if is_narrow:
-                terms, size = "scatter", int(scatter_places(width)[-1, -1]) // 16 * 16 + 16
+                terms, size = "scatter", scatter_places(width).item(-1) // 16 * 16 + 16
         step = min(52 - extent.rows.bit_length(), 50)
         folds = math.ceil(min(bits, _MOST_BITS) / step)
         check_centres_fit(k, size, _COPIES_OF_SUMS * folds)
-        rounders = np.array([math.ldexp(1.5, 52 - step * fold) for fold in range(1, folds + 1)])
         weight_scale = 2.0 ** -max(_exponent(extent.heaviest), -1000)
-        return cls(terms, size, rounders, 2.0**-top, weight_scale)
+        return cls(terms, size, _rounders(step, folds), 2.0**-top, weight_scale)
 
     def zeros(self, clusters: int) -> Array:
         """Each fold of a cluster takes whole cache lines, and ends with the sum of the weights."""
         return lloyd.aligned_zeros(clusters, len(self.rounders), self.size // 8 * 8 + 8)
 
     def averages(
-        self, sums: Array, clusters: Array, workers: int | None, dtype: DTypeLike = np.float64
+        self, sums: Array, clusters: Array, workers: int | None, into: Array | None = None
     ) -> Array:
-        """The listed clusters' mean terms; for lines, only up to a factor."""
-        out = np.empty((len(clusters), self.size), dtype)
-        _clusters.share_out(
-            lambda span: lloyd.averages(self, sums, clusters[span], out[span]),
-            len(clusters),
-            self.size * len(self.rounders),
-            workers,
-        )
+        """The listed clusters' mean terms; for lines, only up to a factor.
+
+        They go `into` their own rows of an array for all the clusters, if there is one.
+        """
+        out = np.empty((len(clusters), self.size)) if into is None else into
+        places = np.arange(len(clusters), dtype=np.int64) if into is None else clusters
+        work = functools.partial(lloyd.averages, self, sums, clusters, places, out)
+        _clusters.share_out(work, len(clusters), self.size * len(self.rounders), workers)
         return out
+
+
+@functools.cache
+def _rounders(step: int, folds: int) -> Array:
+    return np.array([math.ldexp(1.5, 52 - step * fold) for fold in range(1, folds + 1)])
 
 
 @functools.cache
@@ -133,11 +136,12 @@ def scatter_places(width: int) -> Array:
 
 
 def check_centres_fit(k: int, width: int, copies: int) -> None:
-    _memory.check_fits(
-        8 * k * width * copies,
-        f"kmeans with k = {k:,} dense centres of {width:,} values",
-        "use fewer clusters, or drop the columns that few rows use",
-    )
+    if (size := 8 * k * width * copies) > _memory.machine_bytes():  # wording takes a while
+        _memory.check_fits(
+            size,
+            f"kmeans with k = {k:,} dense centres of {width:,} values",
+            "use fewer clusters, or drop the columns that few rows use",
+        )
 
 
 def _exponent(value: float) -> int:
@@ -154,7 +158,3 @@ class Statistics(NamedTuple):
 
     def merge(self, other: Statistics) -> Statistics:
         return Statistics(self.sums + other.sums, self.changed | other.changed)
-
-    @property
-    def is_empty(self) -> Array:
-        return np.asarray(~self.sums[:, :, -1].any(axis=1))

@@ -13,6 +13,7 @@ from dask.sizeof import sizeof
 from dissim import KMeansResult, _gate
 from dissim._collection import Collection
 from dissim._kmeans import Options, Usable, checked_weights, members
+from dissim._kmeans.centres import FromSums
 from dissim._kmeans.chunk import Chunk, owners_of
 from dissim._kmeans.sums import Extent, Grid, Statistics
 from dissim._types import Array
@@ -111,7 +112,7 @@ def _survey(part: tuple[Collection, Array | None]) -> tuple[Extent, Usable, int]
     return Extent.of(*part, 1), Usable.of(*part), part[0]._values.size
 
 
-class Spread:
+class Spread(FromSums):
     """Chunks on the workers, as one `Source`.
 
     A step makes new chunks from the old ones, so Dask can replay it after losing a worker. Calls
