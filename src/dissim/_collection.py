@@ -241,7 +241,9 @@ class Collection(abc.ABC):
             for name, rows in given.items():
                 rows.take(chosen, 0, fields[name][span], "clip")  # "raise" would copy twice
 
-        _pool.for_row_pieces(max((fields[name] for name in given), key=np.size), copy, workers)
+        # Stands for the work: a scattered row costs as much as a few cache lines more.
+        bulk = np.broadcast_to(np.float64(0), (len(positions), self._shape[1] + 32))
+        _pool.for_row_pieces(bulk, copy, workers)
         return self._assemble(fields, self._settings)
 
     def _positions(self, rows: Any) -> Array:

@@ -95,9 +95,9 @@ cdef class Forest:
         cdef Edge *edge = self.edges + self.root[row]
         cdef Value offered
         offered.number = self.low[row]
+        cdef bint wins_tie = (offered.number == edge.value.number) & (row < edge.row)
         cdef int64_t takes = -<int64_t>(
-            improves(offered.number, edge)
-            | (offered.number == edge.value.number) & (row < edge.row)
+            (self.targets[row] >= 0) & (improves(offered.number, edge) | wins_tie)
         )
         edge.value.bits ^= (edge.value.bits ^ offered.bits) & takes
         edge.row ^= (edge.row ^ row) & takes
@@ -109,12 +109,12 @@ cdef class Forest:
         cdef const int64_t *listed
         cdef int32_t[BATCH] rows
         cdef int64_t start = span.start, stop = span.stop, first = start, end = start
-        cdef int64_t at, row, column, place, count, own, k = values.shape[1]
+        cdef int64_t at, row, column, place, count, k = values.shape[1]
         cdef int32_t root
-        cdef bint is_inside, is_own
+        cdef bint is_inside
         with nogil:
             while first < stop:
-                count = own = 0
+                count = 0
                 for row in range(first, min(first + BATCH, stop)):
                     rows[count] = row
                     count += self.targets[row] >= 0
@@ -127,12 +127,13 @@ cdef class Forest:
                     place -= is_inside
                     self.low[row] = values[row, place]
                     self.targets[row] = listed[place] | -is_inside
-                    rows[own] = self.listed[end] = row
-                    is_own = (start <= root) & (root < stop)
-                    own += is_own & (not is_inside)
-                    end += not (is_own | is_inside)
-                for at in range(own):
-                    self._offer(rows[at])
+                for at in range(count):  # apart, or the loads above would wait for these stores
+                    row = rows[at]
+                    if start <= roots[row] < stop:
+                        self._offer(row)
+                    elif self.targets[row] >= 0:
+                        self.listed[end] = row
+                        end += 1
                 first += BATCH
             end = start + self._thin_out(self.listed + start, end - start)
         return self.lists[start:end]
@@ -245,8 +246,9 @@ cdef class Forest:
                     self.hooks[tree] = (
                         other if is_mutual & (other < tree) | is_falling & (not is_mutual) else tree
                     )
-                    self.listed[end] = tree
-                    end += not (is_mutual | is_falling)
+                    if not (is_mutual | is_falling):
+                        self.listed[end] = tree
+                        end += 1
                 first += BATCH
         return self.lists[start:end]
 
@@ -261,7 +263,9 @@ cdef class Forest:
         cdef int64_t at, start = span.start, stop = span.stop, end = start
         with nogil:
             for at in range(start, stop):
-                self.root[at], self.listed[end] = root_of(self.hooks, self.root[at]), at
+                self.root[at] = root_of(self.hooks, self.root[at])
+            for at in range(start, stop):
+                self.listed[end] = at
                 end += self.root[at] == at
             for at in range(start, end):
                 self.edges[self.listed[at]].value.number = NAN

@@ -31,7 +31,9 @@ class FromSums(abc.ABC):
     ) -> tuple[Collection, Array]:
         grid, sums, workers = self.grid, statistics.sums, self._workers
         if grid.terms == "rows":
-            means = grid.averages(sums, clusters, workers, centres._values.copy())
+            means = grid.averages(
+                sums, clusters, workers, space.values_to_change(centres, clusters)
+            )
             return space.with_values(centres, "mean", means), clusters[:0]
         behind = clusters if grid.terms == "products" else clusters[:0]
         return _moved_lines(centres, sums, grid, clusters, workers), behind

@@ -183,15 +183,17 @@ class Chunk(FromSums):
         return totals
 
     def add_centre(self, centre: Collection, is_first: bool = False) -> None:
-        tiled, pairs = None, (centre._rows, self._points._rows)
         if is_first:
             self._gaps = self._values(centre, np.zeros(1, np.int64))
-        elif self._tried is not None:
+            self._block_ends = self._add_up(lambda span: None)[0].cumsum()
+            return
+        tiled, pairs = None, (centre._rows, self._points._rows)
+        if self._tried is not None:
             (vectors, values), self._tried = self._tried, None
             is_it = (vectors == space.vectors_of(centre)).all(axis=1)
             tiled = values[is_it.argmax()] if is_it.any() else None
         self._block_ends = self._add_up(
-            lambda span: is_first or gaps.narrow(*pairs, tiled, self._gaps, span.start, span.stop)
+            lambda span: gaps.narrow(*pairs, tiled, self._gaps, span.start, span.stop)
         )[0].cumsum()
 
 

@@ -19,14 +19,18 @@ from dissim._types import Array
 
 # Dask fetches such rows whole, and Ctrl-C waits for a cluster.
 _ROWS_PER_CENTRE, _MOST_VALUES = 32, 1 << 25
+# Scatter matrices of so few products, and more for each value, are quicker to make than to keep.
+_LITTLE_WORK, _VALUE_WORK = 40_000, 9
 _TASKS_PER_WORKER = 4
 
 
 def suits(like: Collection, values: int, k: int) -> bool:
     """Whether rows like these, which store so many values, should be `Members`."""
+    width = like.shape[1]
+    most = max(_ROWS_PER_CENTRE * k * width, _LITTLE_WORK // (width + _VALUE_WORK))
     return (
         isinstance(like, Directions)
-        and values <= min(_ROWS_PER_CENTRE * k * like.shape[1], _MOST_VALUES)
+        and values <= min(most, _MOST_VALUES)
         and like.dtype.kind == "f"
         and like._fields["dual"] is None is like._fields.get("fills")
     )
@@ -60,9 +64,8 @@ class Members(Chunk):
             # Only sparse rows can be more, and they take the steps that they would if dense.
             most = WIDEST_SCATTER * (is_last or count <= _ROWS_PER_CENTRE * len(centres))
             behind = clusters[self._counts[clusters] > most]
-        values = centres._values
-        lines = values.copy() if len(clusters) < len(values) else np.empty_like(values)
-        self._multiply(clusters, most, values, lines, True)
+        lines = space.values_to_change(centres, clusters)
+        self._multiply(clusters, most, centres._values, lines, True)
         if centres._settings["center"]:
             vectors = space.centred(centres, lines[clusters].astype(np.float64, copy=False))
             return space.replaced(centres, clusters, space.fields_from(centres, vectors)), behind

@@ -81,6 +81,12 @@ def replaced(centres: Collection, which: Array, new: dict[str, Any]) -> Collecti
     return centres._assemble(fields, centres._settings)
 
 
+def values_to_change(centres: Collection, clusters: Array) -> Array:
+    """Room for new values, in which the centres that are not listed keep theirs."""
+    values = centres._rows.values
+    return values.copy() if len(clusters) < len(values) else np.empty_like(values)
+
+
 def with_values(centres: Collection, field: str, values: Array) -> Collection:
     """Real centres with other means, or other unit rows, which takes no checks."""
     values.setflags(write=False)

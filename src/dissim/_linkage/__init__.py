@@ -21,7 +21,7 @@ _POOLED = (("average", "squared"), ("ward", "root"))
 # Up to here, chains on the matrix are quick enough, and they break ties as SciPy does.
 _FEW_ROWS = 4096
 # For so few rows, a matrix is quicker than the searches of a spanning tree.
-_FEW_FOR_A_TREE, _ROWS_PER_FEATURE_FOR_A_TREE = 400, 8
+_FEW_FOR_A_TREE, _ROWS_PER_FEATURE_FOR_A_TREE = 850, 8
 # Pooling computes each value about twice, so long rows keep a matrix if it is small beside them.
 _MOST_ROWS_PER_FEATURE, _MOST_SPARE_BYTES = 64, 1 << 30
 

@@ -28,7 +28,7 @@ def by_pooling(A: Uncertain, is_ward: bool, workers: int | None, progress: bool)
     shares = np.full(n, 0.5)
     pairs, heights = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
     pool = pooling.Pool(means, traces, shares, is_ward, pairs, heights)
-    review_work = pooling.LIST_LENGTH * (width + 100)
+    review_work = pooling.LIST_LENGTH * (2 * width + 250)
 
     def adopt(slots: Array, rows: Array, values: Array) -> None:
         _clusters.share_out(
@@ -56,7 +56,7 @@ def by_pooling(A: Uncertain, is_ward: bool, workers: int | None, progress: bool)
     adopt(np.arange(n), rows.astype(np.int64, copy=False), values)
     del rows, values
     with percent_bar(progress, n - 1) as report:
-        while len(due := _merge_a_round(pool, review_work // 2, workers)):
+        while len(due := _merge_a_round(pool, review_work // 4, workers)):
             search(due)
             report(n - pool.count)
         pool.queue(np.arange(pool.count))

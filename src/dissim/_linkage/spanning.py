@@ -25,6 +25,7 @@ from dissim._search.tree import Tree
 from dissim._types import Array, Form
 
 _LISTED = 6
+_ROW_WORK = 48  # what a pass of the forest costs, in values read
 # Where most rows would search again, one in so many (a power of two) goes first. In the order of a
 # k-d tree, the rows beside it are near it.
 _STRIDE, _FEWEST_PROBES = 128, 32
@@ -69,7 +70,7 @@ def _boruvka(collection: Collection, form: Form, workers: int | None, progress: 
         forest.plant(span)
 
     def from_all(work: Callable[[slice], Array]) -> list[Array]:
-        return _clusters.share_out(work, count, 0, workers)
+        return _clusters.share_out(work, count, _ROW_WORK, workers)
 
     def search_apart(rows: Array, limits: Array | None) -> Array:
         """Offer the forest each row's nearest in another tree, and return their values."""

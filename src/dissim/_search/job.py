@@ -109,7 +109,9 @@ def block_job(
     if count == 1 and rows <= most_rows and rows * cols < min(step_pairs, _FEW_PAIRS):
         return Job([None], lambda _, fork: search(fork, 0, rows, 0, cols), 1)
     if collector.both_ways and collector.goal == "nearest":
-        side = min(most_rows, step_pairs**0.5, rows / (2 * _TASKS_PER_WORKER * count - 7))
+        # The meetings grow as the square of the blocks, and each takes the GIL.
+        blocks = min(2 * _TASKS_PER_WORKER * count - 7, 2 * count + 5)
+        side = min(most_rows, step_pairs**0.5, rows / blocks)
         return _tournament(search, rows, _whole_panels(side), count)
 
     wanted = 1 if count == 1 else _TASKS_PER_WORKER * count * (1 + collector.both_ways)

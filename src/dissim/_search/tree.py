@@ -16,7 +16,7 @@ from dissim._types import Array
 
 _BUILD_CYCLES, _QUERY_CYCLES = 200, 2000
 _LARGEST_SUBTREE = 1 << 19
-_LARGEST_BATCH = 4096
+_SMALLEST_BATCH, _LARGEST_BATCH = 8 * LEAF, 4096
 _TRIAL_PACKETS, _TRIAL_K = 16, 10
 
 
@@ -94,5 +94,6 @@ class Tree:
                 start = self._boxes.descend(fork, order, start, batch.stop, budget)
                 yield
 
-        size = min(_LARGEST_BATCH, (len(order) // (16 * count * LEAF) + 1) * LEAF)
+        size = (len(order) // (16 * count * LEAF) + 1) * LEAF
+        size = min(max(size, _SMALLEST_BATCH), _LARGEST_BATCH)
         return Job(_pool.spans(len(order), size), work, count)
