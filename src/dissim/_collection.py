@@ -70,8 +70,8 @@ class Collection(abc.ABC):
     def _adopt(self, fields: dict[str, Any], settings: dict[str, Any]) -> None:
         """Take ownership of checked arrays."""
         for value in (*fields.values(), *settings.values()):
-            if isinstance(value, np.ndarray):
-                value.setflags(write=False)
+            if value is not None and isinstance(value, np.ndarray):
+                value.setflags(False)
         self._fields, self._settings = fields, settings
         self._prepare()
 

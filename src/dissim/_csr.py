@@ -47,5 +47,8 @@ class Csr:
         columns, starts = (each.astype(dtype, copy=False) for each in (self.indices, self.indptr))
         return csr_array((self.data, columns, starts), self.shape)
 
+    def __sizeof__(self) -> int:
+        return self.data.nbytes + self.indices.nbytes + self.indptr.nbytes
+
     def __getitem__(self, key: Any) -> Csr:
         return Csr.of(self.matrix[key])

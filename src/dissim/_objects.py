@@ -25,20 +25,21 @@ _NO_VARIANCE = (
 )
 
 
-def object_moments(objects: Iterable[Any]) -> tuple[Floats, Floats]:
-    """Return each object's mean and per-feature variance, both of shape (n, d)."""
+def object_moments(objects: Iterable[Any], spread: str = "var") -> tuple[Floats, Floats]:
+    """Return each object's mean, (n, d), and its "var", (n, d), or its "trace", (n,)."""
     if isinstance(objects, Mapping):
         raise TypeError("objects is a mapping; pass objects.values(), and labels=list(objects)")
     if not isinstance(objects, Iterable):
         raise TypeError(f"objects must be a list of objects; put this {_kind(objects)} in one")
     items = list(objects)
     if not items:
-        return np.empty((0, 0)), np.empty((0, 0))
+        return np.empty((0, 0)), np.empty((0, 0) if spread == "var" else 0)
     if not all(issubclass(kind, Shape) for kind in set(map(type, items))):
         known = _moments_by_family(items)
         items = [known.get(i) or as_shape(item, f"objects[{i}]") for i, item in enumerate(items)]
     try:
-        return np.array([item.mean for item in items]), np.array([item.var for item in items])
+        means = np.array([item.mean for item in items])
+        return means, np.array([getattr(item, spread) for item in items])
     except ValueError:
         check.same_features(**{f"objects[{i}]": len(item.mean) for i, item in enumerate(items)})
         raise
@@ -47,6 +48,7 @@ def object_moments(objects: Iterable[Any]) -> tuple[Floats, Floats]:
 class _Moments(NamedTuple):
     mean: Floats
     var: Floats
+    trace: float
 
 
 def _moments_by_family(items: list[Any]) -> dict[int, _Moments]:
@@ -66,7 +68,7 @@ def _moments_by_family(items: list[Any]) -> dict[int, _Moments]:
             joint.kwds = {name: np.array([items[i].kwds[name] for i in members]) for name in names}
             with contextlib.suppress(ValueError):  # each is then read alone, to name the bad one
                 shape = as_shape(joint, "objects")
-                moments = map(_Moments, shape.mean[:, None], shape.var[:, None])
+                moments = map(_Moments, shape.mean[:, None], shape.var[:, None], shape.var)
                 known |= dict(zip(members, moments, strict=True))
     return known
 

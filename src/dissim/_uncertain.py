@@ -241,7 +241,10 @@ class Uncertain(Collection):
         """
         from dissim._objects import object_moments
 
-        mean, var = object_moments(objects)
+        if scale is None:
+            mean, trace = object_moments(objects, "trace")
+            return cls(mean, trace=trace, labels=labels)
+        mean, var = object_moments(objects, "var")
         return cls(mean, var=var, scale=scale, labels=labels)
 
     @property
@@ -269,7 +272,9 @@ class Uncertain(Collection):
         return scale
 
     def _prepare(self) -> None:
-        self._describe(Rows("expected", self.mean, self.trace), self.scale, self.features)
+        fields, settings = self._fields, self._settings
+        rows = Rows("expected", fields["mean"], fields["trace"])
+        self._describe(rows, settings["scale"], settings.get("features"))
 
     def _describe(self, rows: Rows, scale: Array | None, features: Array | None) -> None:
         self._rows = rows

@@ -13,6 +13,8 @@ from dissim._kernels.ingest import Geometry
 from dissim._kernels.rows import Pattern, Rows
 from dissim._types import Array
 
+_MOST_CACHED_FEATURES = 1 << 17
+
 
 def as_reals(rows: Array) -> Array:
     """Contiguous rows as the kernels see them: a complex feature is two real ones."""
@@ -74,9 +76,9 @@ def geometry_of(
     features: int, is_complex: bool, center: bool, inner: _inner.Inner | None, undefined: str
 ) -> Geometry | None:
     """What the kernels do to each row, or None if a matrix takes more than they can do."""
-    if inner is None:
+    if inner is None and features * center <= _MOST_CACHED_FEATURES:
         return _plain_geometry(1 + is_complex, features * center, undefined != "raise")
-    if "matrix" in inner:
+    if inner is not None and "matrix" in inner:
         return None
     roots, averages, _ = _inner.on_reals(inner, features, is_complex, center)
     return Geometry(1 + is_complex, averages, roots, undefined != "raise")

@@ -66,7 +66,7 @@ class Lazy:
         arrays = [each for each in self._meta._fields.values() if each is not None]
         # What a sparse row stores is unknown until it is read.
         return sum(
-            1024 if _gate.is_sparse(each) else each.itemsize * int(np.prod(each.shape[1:]))
+            each.itemsize * int(np.prod(each.shape[1:])) if isinstance(each, np.ndarray) else 1024
             for each in arrays
         )
 
