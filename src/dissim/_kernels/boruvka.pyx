@@ -8,13 +8,14 @@ from libc.string cimport memset
 
 from dissim._kernels.cluster cimport cluster_kernels_for
 from dissim._kernels.core cimport dissim_pairs
-from dissim._kernels.forest cimport root_of, shared_store_wide
+from dissim._kernels.forest cimport prefetch, root_of, shared_store_wide
 from dissim._kernels.rows cimport Rows, pairs_of
 
 import numpy as np
 
 cdef enum:
-    BATCH = 1024  # rows that are sorted out at a time, so that no branch has to be guessed
+    BATCH = 1024
+    AHEAD = 24  # rows between fetching a list and using it
     SAMPLED = 128
 
 
@@ -116,9 +117,13 @@ cdef class Forest:
             while first < stop:
                 count = 0
                 for row in range(first, min(first + BATCH, stop)):
-                    rows[count] = row
-                    count += self.targets[row] >= 0
+                    if self.targets[row] >= 0:
+                        rows[count] = row
+                        count += 1
                 for at in range(count):
+                    row = rows[min(at + AHEAD, count - 1)]
+                    prefetch(&values[row, k // 2])
+                    prefetch(&self.neighbours[row, k // 2])
                     row = rows[at]
                     listed, root, place, is_inside = &self.neighbours[row, 0], roots[row], 0, True
                     for column in range(k):
@@ -168,14 +173,14 @@ cdef class Forest:
         cdef Value limit
         with nogil:
             for at in range(start, stop):
-                self.listed[end] = at
-                end += improves(self.low[at], self.edges + self.root[at])
-            for at in range(start, end):
-                root = self.root[self.listed[at]]
-                limit.number = INFINITY
-                if self.edges[root].row >= 0:
-                    limit = self.edges[root].value
-                shared_store_wide(self.limit_bits + root, limit.bits)
+                root = self.root[at]
+                if improves(self.low[at], self.edges + root):
+                    self.listed[end] = at
+                    end += 1
+                    limit.number = INFINITY
+                    if self.edges[root].row >= 0:
+                        limit = self.edges[root].value
+                    shared_store_wide(self.limit_bits + root, limit.bits)
         return self.lists[start:end]
 
     def raise_lows(
@@ -221,35 +226,25 @@ cdef class Forest:
         The edges along a path cannot rise, so those on a cycle are equal. Where two trees have
         chosen each other, the later one's edge serves.
         """
-        cdef int32_t[BATCH] trees
-        cdef int64_t start = span.start, stop = span.stop, first = start, end = start, at, count
-        cdef int32_t tree, other
+        cdef int64_t tree, other, start = span.start, stop = span.stop, end = start
         cdef Edge *onward
         cdef bint is_falling, is_mutual
         with nogil:
-            while first < stop:
-                count = 0
-                for at in range(first, min(first + BATCH, stop)):
-                    trees[count] = at
-                    count += self.root[at] == at
-                for at in range(count):
-                    tree = trees[at]
-                    if self.edges[tree].row < 0:
-                        continue
-                    other = self.root[self.edges[tree].target]
-                    onward = self.edges + other
-                    if onward.row < 0:
-                        self.hooks[tree] = other
-                        continue
-                    is_mutual = self.root[onward.target] == tree
-                    is_falling = onward.value.number < self.edges[tree].value.number
-                    self.hooks[tree] = (
-                        other if is_mutual & (other < tree) | is_falling & (not is_mutual) else tree
-                    )
-                    if not (is_mutual | is_falling):
-                        self.listed[end] = tree
-                        end += 1
-                first += BATCH
+            for tree in range(start, stop):
+                if self.root[tree] != tree or self.edges[tree].row < 0:
+                    continue
+                other = self.root[self.edges[tree].target]
+                onward = self.edges + other
+                if onward.row < 0:
+                    self.hooks[tree] = other
+                    continue
+                is_mutual = self.root[onward.target] == tree
+                is_falling = onward.value.number < self.edges[tree].value.number
+                if is_mutual | is_falling:
+                    self.hooks[tree] = other - (other - tree) * (is_mutual & (tree < other))
+                else:
+                    self.listed[end] = tree
+                    end += 1
         return self.lists[start:end]
 
     def hook_in_turn(self, const int32_t[::1] trees):
@@ -265,11 +260,10 @@ cdef class Forest:
             for at in range(start, stop):
                 self.root[at] = root_of(self.hooks, self.root[at])
             for at in range(start, stop):
-                self.listed[end] = at
-                end += self.root[at] == at
-            for at in range(start, end):
-                self.edges[self.listed[at]].value.number = NAN
-                self.edges[self.listed[at]].row = -1
+                if self.root[at] == at:
+                    self.edges[at].value.number, self.edges[at].row = NAN, -1
+                    self.listed[end] = at
+                    end += 1
         return self.lists[start:end]
 
     def write(self, const int32_t[::1] names, int32_t[:, ::1] ends, double[::1] heights, span):

@@ -2,13 +2,10 @@
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
+from dissim._kernels.forest cimport prefetch
 from dissim._kernels.rows cimport Scratch, memory_of, scratch_of
 
 import numpy as np
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void *)
-
 cdef object empty = np.empty
 
 cdef enum:

@@ -1,6 +1,10 @@
 from libc.stdint cimport int32_t, int64_t
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void *)
+
+
 cdef extern from "simd/atomic.h" nogil:
     int32_t shared_load(const int32_t *)
     void shared_store(int32_t *, int32_t)
