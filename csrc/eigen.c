@@ -3,9 +3,13 @@
  * Squaring a matrix squares the ratios of its eigenvalues, so its powers soon have no other
  * direction left in their columns. No start is needed, and so none can be unlucky.
  */
-#include "kernel.h"
+#include "pair.h"
 
 #define MOST_SQUARINGS 64
+/* From this purity on, the other eigenvalues of the square are below 3e-5 of the first, and a few
+ * products with a vector finish the work more cheaply than squaring would. */
+#define NEARLY_PURE 0.99
+#define LAST_PRODUCTS 4
 
 /* The step that Lanczos' method is made of. */
 void KERNEL(add_multiple)(void *to, const void *from, double factor, int64_t count) {
@@ -52,9 +56,15 @@ void KERNEL(leading_vector)(const void *matrix, int64_t n, void *vector, void *s
         real *swapped = power;
         power = next, next = swapped;
         purity = round ? total : 0, total = trace(power, n);
+        if (total > NEARLY_PURE) break;
     }
     int64_t best = 0;
     for (int64_t j = 1; j < n; j++)
         if (power[j * n + j] > power[best * n + best]) best = j;
-    for (int64_t i = 0; i < n; i++) ((real *)vector)[i] = power[i * n + best];
+    real *found = vector;
+    for (int64_t i = 0; i < n; i++) found[i] = power[i * n + best];
+    for (int product = 0; product < LAST_PRODUCTS; product++) {
+        memcpy(next, found, (size_t)n * sizeof(real));
+        for (int64_t i = 0; i < n; i++) found[i] = (real)dot(power + i * n, next, n);
+    }
 }

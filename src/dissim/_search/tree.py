@@ -94,6 +94,6 @@ class Tree:
                 start = self._boxes.descend(fork, order, start, batch.stop, budget)
                 yield
 
-        size = (len(order) // (16 * count * LEAF) + 1) * LEAF
+        size = (len(order) // (min(16 * count, 6 * count + 20) * LEAF) + 1) * LEAF
         size = min(max(size, _SMALLEST_BATCH), _LARGEST_BATCH)
         return Job(_pool.spans(len(order), size), work, count)
