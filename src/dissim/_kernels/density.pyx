@@ -77,6 +77,7 @@ cdef class Clusters:
         with nogil:
             for row in range(names.shape[0]):
                 first = -1
-                for at in range(starts[row], ends[row]):
+                # Only damaged rows can find more than they counted.
+                for at in range(starts[row], min(ends[row], found.shape[0])):
                     first = min(first, <unsigned int>self.numbers[root_of(self.parents, found[at])])
                 self.labels[names[row]] = <int32_t>first
