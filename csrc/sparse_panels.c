@@ -11,8 +11,9 @@
 
 #define NARROWEST 8
 #define WIDEST 32
-/* Rows whose products are finished together. */
+/* Rows whose products are held at once, and products that are finished together. */
 #define STRIP 32
+#define FINISHED 128
 #define MOST_FEATURES (1 << 22)
 
 typedef struct {
@@ -138,7 +139,7 @@ INLINE bool finish_as(dissim_form form, const double *products, int64_t count, r
     return narrow;
 }
 
-static bool finish(dissim_form form, const double *products, int64_t count, real *values) {
+INLINE bool finish(dissim_form form, const double *products, int64_t count, real *values) {
     switch (form) {
     case FORM_SQUARED: return finish_as(FORM_SQUARED, products, count, values);
     case FORM_ROOT: return finish_as(FORM_ROOT, products, count, values);
@@ -153,15 +154,19 @@ static void fill_strip(const panel *p, const dissim_pairs *pairs, bool is_turned
                        const dissim_sink *sink, dissim_block strip) {
     const int64_t start = is_turned ? strip.left : strip.top;
     const int64_t count = (is_turned ? strip.right : strip.bottom) - start, width = p->width;
-    double products[STRIP * WIDEST];
-    real values[STRIP * WIDEST], *out = sink->out;
+    _Alignas(CACHE_LINE) double products[STRIP * WIDEST];
+    _Alignas(CACHE_LINE) real values[STRIP * WIDEST];
+    real *out = sink->out;
     KERNEL_F64(panel_products)(p, is_turned ? &pairs->b : &pairs->a, DISSIM_BITS == 32, start,
                                start + count, products);
-    if (finish(pairs->form, products, count * width, values))
-        for (int64_t at = 0; at < count * width; at++)
+    for (int64_t first = 0; first < count * width; first += FINISHED) {
+        const int64_t some = smaller(FINISHED, count * width - first);
+        if (!finish(pairs->form, products + first, some, values + first)) continue;
+        for (int64_t at = first; at < first + some; at++)
             if (is_narrow_angle(angle_from_cosine(products[at], 0, 0)))
                 KERNEL(pair)(pairs, strip.top + (is_turned ? at % width : at / width),
                              strip.left + (is_turned ? at / width : at % width), values + at);
+    }
     if (is_turned) {
         KERNEL(transpose)(values, width, count, strip.bottom - strip.top,
                           out + (sink_row(pairs, sink, strip.top) + strip.left), sink->stride);
@@ -169,10 +174,11 @@ static void fill_strip(const panel *p, const dissim_pairs *pairs, bool is_turned
     }
     for (int64_t i = strip.top; i < strip.bottom; i++) {
         const int64_t from = larger(strip.left, sink_first_column(sink, i));
-        if (from < strip.right)
-            memcpy(out + (sink_row(pairs, sink, i) + from),
-                   values + (i - start) * width + (from - strip.left),
-                   (size_t)(strip.right - from) * sizeof(real));
+        if (from >= strip.right) continue;
+        const real *line = values + (i - start) * width + (from - strip.left);
+        real *to = out + (sink_row(pairs, sink, i) + from);
+        if (strip.right - from == WIDEST) memcpy(to, line, WIDEST * sizeof(real));
+        else memcpy(to, line, (size_t)(strip.right - from) * sizeof(real));
     }
 }
 
