@@ -15,6 +15,8 @@
 #define STRIP 32
 #define FINISHED 128
 #define MOST_FEATURES (1 << 22)
+/* Clearing this many places in a row takes as long as clearing one by itself. */
+#define CLEARED_AT_ONCE 16
 
 typedef struct {
     int width;       /* of a line: a power of two */
@@ -79,7 +81,7 @@ double KERNEL(panel_cycles)(const dissim_pairs *pairs) {
         return INFINITY;
     const int64_t lanes = round_up(few->count, width_for(few->count));
     const int64_t vectors = larger(lanes * (int64_t)sizeof(double) / (int64_t)sizeof(vec), 2);
-    return (double)few->width / 8 + 12 * mean_length(few) * (double)few->count +
+    return 500 + 14 * mean_length(few) * (double)few->count +
            1.35 * (double)vectors * (mean_length(many) + 8) * (double)many->count;
 }
 
@@ -123,10 +125,23 @@ static void pack(panel *p, const dissim_rows *rows, int64_t first, int64_t count
             lines[places[columns[at]] + lane] = ((const real *)rows->values)[at];
 }
 
-static void unpack(panel *p, const dissim_rows *rows, int64_t first, int64_t count) {
+static void clear_places(panel *p, const dissim_rows *rows, int64_t first, int64_t count) {
     const int64_t *starts = rows->pattern.starts + first;
     for (int64_t at = starts[0]; at < starts[count]; at++)
         p->places[((const int32_t *)rows->pattern.columns)[at]] = 0;
+}
+
+/* Of many columns, only those that the block's rows hold are cleared. */
+static void clear_for(panel *p, const dissim_pairs *pairs, dissim_block block) {
+    const int64_t *in_a = pairs->a.pattern.starts, *in_b = pairs->b.pattern.starts;
+    const int64_t entries =
+        in_a[block.bottom] - in_a[block.top] + in_b[block.right] - in_b[block.left];
+    if (pairs->a.width < CLEARED_AT_ONCE * entries) {
+        memset(p->places, 0, (size_t)pairs->a.width * sizeof(int32_t));
+        return;
+    }
+    clear_places(p, &pairs->a, block.top, block.bottom - block.top);
+    clear_places(p, &pairs->b, block.left, block.right - block.left);
 }
 
 /* Returns whether any of the angles is too narrow for its product. */
@@ -193,7 +208,7 @@ void KERNEL(panel_fill)(const dissim_pairs *pairs, const dissim_sink *sink, diss
         is_turned ? (dissim_block){block.left, block.right, block.top, block.bottom} : block;
     panel p;
     lay_out(&p, pairs, scratch);
-    memset(p.places, 0, (size_t)packed->width * sizeof(int32_t));
+    clear_for(&p, pairs, block);
     for (int64_t left = is_triangle ? larger(b.left, b.top) : b.left; left < b.right;
          left += WIDEST) {
         const int64_t right = smaller(left + WIDEST, b.right);
@@ -205,7 +220,7 @@ void KERNEL(panel_fill)(const dissim_pairs *pairs, const dissim_sink *sink, diss
                        is_turned ? (dissim_block){left, right, top, bottom}
                                  : (dissim_block){top, bottom, left, right});
         }
-        unpack(&p, packed, left, right - left);
+        clear_places(&p, packed, left, right - left);
     }
     KERNEL(sink_complete)(pairs, sink, block);
 }

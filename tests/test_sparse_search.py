@@ -318,3 +318,12 @@ def test_a_few_rows_against_many(isa, kind, setting, dtype, form, seed):
         threshold = ranking(matrix, form, None)[0][0, seed]
         limit = {"min_cos" if form in SIMILARITIES else "radius": threshold}
         assert_within(within(S[:few], S, form=form, **limit), matrix, form, threshold)
+
+
+@pytest.mark.usefixtures("each_route")
+def test_a_few_rows_among_a_million_columns(rng):
+    x = zipf_rows(rng, 90, features=60)
+    hashed = rng.choice(2**20, 60, replace=False)[x.indices]
+    wide, narrow = Directions(sp.csr_array((x.data, hashed, x.indptr), (90, 2**20))), Directions(x)
+    assert_allclose(cdist(wide[:40], wide), cdist(narrow[:40], x.toarray()), atol=1e-12)
+    check_searches(wide, "cos", rng)
