@@ -105,7 +105,10 @@ class Inverted:
         batches = count * (1 + (collector.both_ways and count > 1))
         height = -(-rows // (_PANEL_ROWS * batches)) * _PANEL_ROWS
         return self._blocks(
-            lambda fork, *block: fork.sift(plan, *block), collector, min(height, _LARGEST_BATCH), count
+            lambda fork, *block: fork.sift(plan, *block),
+            collector,
+            min(height, _LARGEST_BATCH),
+            count,
         )
 
     def _turned_job(self, queries: Postings, collector: Collector, workers: int | None) -> Job:
