@@ -35,7 +35,6 @@ from dissim import (
     within,
     within_blocks,
 )
-from dissim._kernels.postings import panel_cycles
 from dissim._search import inverted
 from dissim._search.base import Base
 from dissim._search.copies import find_copies
@@ -54,13 +53,13 @@ CASES = {
 
 @contextlib.contextmanager
 def through(route):
-    """Make plain rows of any number take this route: "small", "panels" or "postings"."""
-    cycles = np.inf if route == "postings" else 1e7
+    """Make few plain rows take this route: "small", as they would, "panels" or "postings"."""
     with pytest.MonkeyPatch.context() as patch:
-        if route != "small":
-            patch.setattr("dissim._search.base.SMALL_CYCLES", 0)
-            patch.setattr(inverted, "SMALL_CYCLES", np.inf)
-            patch.setattr(inverted, "panel_cycles", lambda *rows: cycles + panel_cycles(*rows))
+        if route == "panels":
+            patch.setattr("dissim._search.base.is_quickest_at_once", lambda *rows: False)
+            patch.setattr(inverted, "_probing_cycles", lambda *search: 1e18)
+        elif route == "postings":
+            patch.setattr(inverted, "panel_cycles", lambda *rows: np.inf)
         yield
 
 
@@ -327,3 +326,11 @@ def test_a_few_rows_among_a_million_columns(rng):
     wide, narrow = Directions(sp.csr_array((x.data, hashed, x.indptr), (90, 2**20))), Directions(x)
     assert_allclose(cdist(wide[:40], wide), cdist(narrow[:40], x.toarray()), atol=1e-12)
     check_searches(wide, "cos", rng)
+
+
+def test_an_index_answers_one_query_through_its_postings(monkeypatch, rng):
+    L = Directions(zipf_rows(rng, 10_000))
+    index, matrix = Index(L), paired_matrix(L[0], L, "sine")
+    monkeypatch.setattr("dissim._kernels.small.nearest", None)
+    monkeypatch.setattr(inverted.Inverted, "_panel_job", None)
+    assert_knn(index.knn(L[0], k=3), matrix, "sine")

@@ -11,7 +11,7 @@ from dissim._collection import Collection
 from dissim._kernels.collect import Collector
 from dissim._kernels.rows import Rows
 from dissim._kernels.tree import WIDEST
-from dissim._search.inverted import SMALL_CYCLES, Inverted, panel_sifting_cycles
+from dissim._search.inverted import Inverted, is_quickest_at_once
 from dissim._search.job import Job, dense_verify_cycles
 from dissim._search.projection import screen_cycles
 from dissim._search.request import Request
@@ -83,7 +83,7 @@ def is_small(base: Collection, queries: Collection, workers: int | None) -> bool
     """Whether to search at once, with no route or job."""
     a, b = queries._rows, base._rows
     if a.columns is not None:
-        return panel_sifting_cycles(a, b) < SMALL_CYCLES and _pool.is_plain(workers)
+        return is_quickest_at_once(a, b) and _pool.is_plain(workers)
     # Beside a few queries, a route that is prepared already would soon win.
     most = _SETUP * (3 if a.count > 16 else 1)
     return (

@@ -24,13 +24,20 @@ _TASKS_PER_WORKER = 16
 # Fewer dense queries than this leave most of a vector empty.
 _FEWEST_TURNED = 3
 _PANEL_ROWS = 32
-# Dividing a search into jobs, or listing its base, costs too large a part of this.
-SMALL_CYCLES = 1.2e6
+# A job costs this much to set up, a query through postings hardly more than this, and a search
+# of more than this is worth dividing.
+_JOB_CYCLES, _QUERY_CYCLES, _DIVIDED_CYCLES = 2e5, 8000, 1.2e6
 
 
-def panel_sifting_cycles(queries: Rows, base: Rows) -> float:
+def _sifting_cycles(queries: Rows, base: Rows) -> float:
     """What a search through panels takes; infinite if these rows cannot be panels."""
     return panel_cycles(queries, base) + queries.count * (100 + base.count)
+
+
+def is_quickest_at_once(queries: Rows, base: Rows) -> bool:
+    """Whether panels, without a job, would beat even postings that had been built already."""
+    most = min(_JOB_CYCLES + queries.count * _QUERY_CYCLES, _DIVIDED_CYCLES)
+    return _sifting_cycles(queries, base) < most
 
 
 def _probing_cycles(queries: Rows, base: Rows, request: Request) -> float:
@@ -64,11 +71,10 @@ class Inverted:
 
     def _prefers_panels(self, queries: Rows, request: Request) -> bool:
         base = self._base._rows
-        sifting = panel_sifting_cycles(queries, base)
-        if sifting < SMALL_CYCLES or sifting == math.inf:
-            return sifting < SMALL_CYCLES
+        if is_quickest_at_once(queries, base):
+            return True
         listing = listing_cycles(base) if self._postings is None else 0
-        return sifting < listing + _probing_cycles(queries, base, request)
+        return _sifting_cycles(queries, base) < listing + _probing_cycles(queries, base, request)
 
     def job(self, queries: Collection, collector: Collector, workers: int | None) -> Job:
         rows, cols = collector.shape
@@ -101,7 +107,7 @@ class Inverted:
     def _panel_job(self, collector: Collector, workers: int | None) -> Job:
         a, b, rows = collector.a, self._base._rows, collector.shape[0]
         plan = Plan(a, collector.b, collector.form, is_stored=True)
-        count = _pool.worker_count(workers, panel_sifting_cycles(a, b) / CYCLES_PER_WORKER)
+        count = _pool.worker_count(workers, _sifting_cycles(a, b) / CYCLES_PER_WORKER)
         batches = count * (1 + (collector.both_ways and count > 1))
         height = -(-rows // (_PANEL_ROWS * batches)) * _PANEL_ROWS
         return self._blocks(
