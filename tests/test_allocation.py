@@ -99,6 +99,7 @@ CALLS = {
     "knn, small": lambda: dissim.knn(PLANE, k=3),
     "within, small": lambda: dissim.within(PLANE, radius=0.5),
     "knn, sparse": lambda: dissim.knn(SPARSE, k=3),
+    "knn, postings": lambda: dissim.knn(Directions(CSR, center=True), k=3),
     "knn, copies": lambda: dissim.knn(COPIES, k=2),
     "within, sparse": lambda: dissim.within(SPARSE[:5], SPARSE, min_cos=0.5),
     "within_blocks": lambda: list(dissim.within_blocks(NARROW, radius=0.1, memory=8000)),

@@ -95,16 +95,19 @@ cdef void *memory_of(array) except? NULL:
 cdef list in_one_block(list layouts):
     """New vectors of these lengths and dtypes. Large ones that share an allocation get huge pages
     sooner, and are not handed back to the OS, only to be faulted in again by the next call."""
-    cdef list starts = [0]
+    cdef list starts = [0], vectors = []
     cdef int64_t size = 0, length, itemsize
     for length, dtype in layouts:
         itemsize = dtype.itemsize
         size += (length * itemsize + 63) // 64 * 64
         starts.append(size)
-    if size < 1 << 17:
-        return [empty(length, dtype) for length, dtype in layouts]
-    block = empty(size, "u1")
-    return [ndarray(length, dtype, block, start) for (length, dtype), start in zip(layouts, starts)]
+    block = None if size < 1 << 17 else empty(size, "u1")
+    # Not a comprehension: if its list cannot grow, Cython releases the item twice.
+    for (length, dtype), start in zip(layouts, starts):
+        vectors.append(
+            empty(length, dtype) if block is None else ndarray(length, dtype, block, start)
+        )
+    return vectors
 
 
 cdef as_native(array, dtype):
