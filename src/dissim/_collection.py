@@ -71,7 +71,7 @@ class Collection(abc.ABC):
         """Take ownership of checked arrays."""
         for value in (*fields.values(), *settings.values()):
             if value is not None and isinstance(value, np.ndarray):
-                value.setflags(False)
+                value.setflags(write=False)
         self._fields, self._settings = fields, settings
         self._prepare()
 
