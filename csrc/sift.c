@@ -28,9 +28,9 @@ INLINE real loosened(const sieve *s, double limit) {
     bool is_root = pairs->form == FORM_ROOT;
     if (is_root && limit > sqrt(REAL_MOST / 2)) return INFINITY;
     const double sine2 = is_root ? limit * limit : limit;
-    if (s->window.method == METHOD_PRODUCT && sine2 > 2 * WIDE_ANGLE) {
-        const double cosine = sqrt(at_least_zero(1 - sine2) + 12 * ROUNDOFF);
-        const double raised = sine2 + 4 * s->window.error * cosine + 24 * ROUNDOFF;
+    if (s->window.method == METHOD_PRODUCT && sine2 > 0.5) {
+        const double rounding = 12 * ROUNDOFF, cosine = sqrt(at_least_zero(1 - sine2) + rounding);
+        const double raised = sine2 + 4 * s->window.error * cosine + 2 * rounding;
         return (real)(is_root ? sqrt(raised) : raised);
     }
     if (pairs->measure == MEASURE_COMPLEX)

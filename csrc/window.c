@@ -82,7 +82,7 @@ bool KERNEL(is_window_finite)(const dissim_plan *window, const real *values, int
     if (!window->is_unchecked) return true;
     const dissim_rows *rows = window->streams_a ? &window->pairs.a : &window->pairs.b;
     int is_finite = true;
-    for (int64_t i = 0; i < rows->count; i++) is_finite &= values[i * step] <= REAL_MOST;
+    for (int64_t i = 0; i < rows->count; i++) is_finite &= fabs(values[i * step]) <= REAL_MOST;
     return is_finite || KERNEL(first_nonfinite)(rows->values, rows->count * rows->width) < 0;
 }
 

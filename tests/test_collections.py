@@ -248,3 +248,9 @@ def test_pickles(make):
     assert again.labels.tolist() == list("abc")
     with pytest.raises(ValueError, match=r"format 99.*upgrade dissim"):
         again.__setstate__(A.__getstate__() | {"format": 99})
+
+
+@pytest.mark.parametrize("count", [3000, 30_000])
+@pytest.mark.parametrize("make", [Uncertain, Directions])
+def test_large_collections_start_on_a_cache_line(make, count, rng):
+    assert make(rng.standard_normal((count, 16)))._values.ctypes.data % 64 == 0

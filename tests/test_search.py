@@ -386,3 +386,13 @@ def test_sines_that_differ_only_in_their_last_digits(route, isa, dtype, parts, f
     rows = rows @ np.linalg.qr(rng.standard_normal((200, 200))).Q
     stored = np.result_type(dtype, 1j) if parts == 2 else dtype
     check_searches(Directions(rows.astype(stored)), form, rng)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_an_index_sifts_for_many_neighbours(workers, dtype, rng, monkeypatch):
+    A = Directions(rows_of("grid", rng, 700, 200, dtype))
+    monkeypatch.setattr(base, "_route", lambda *arguments: Scan(*arguments))
+    monkeypatch.setattr(Scan, "job", None)
+    index, matrix = Index(A), paired_matrix(A, A, "sine")
+    assert_knn(index.knn(k=100, workers=workers), matrix, "sine", np.arange(700))
+    assert_knn(index.knn(A[:300], k=100, workers=workers), matrix[:300], "sine")

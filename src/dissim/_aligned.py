@@ -10,7 +10,7 @@ import numpy as np
 from dissim._types import Array
 
 # Aligning takes a microsecond, which a smaller array would not repay.
-_LEAST_ALIGNED = 1 << 16
+LEAST_BYTES = 1 << 18
 # Smaller arrays often reuse memory that is mapped already.
 _FRESHLY_MAPPED = 1 << 25
 _CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
@@ -20,7 +20,7 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """From NumPy's own 16-byte boundaries, every 64-byte load would straddle two cache lines, and
     ends that share a huge page with other memory would be faulted in 4 kB at a time."""
     size = math.prod(shape) * dtype.itemsize
-    if size < _LEAST_ALIGNED:
+    if size < LEAST_BYTES:
         return np.empty(shape, dtype)
     boundary = _CACHE_LINE if size < _FRESHLY_MAPPED else _HUGE_PAGE
     memory = np.empty(size + 2 * boundary, np.uint8)

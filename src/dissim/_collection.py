@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NoReturn, Self, cast
 
 import numpy as np
 
-from dissim import _features, _labelled, _pool, _stored
+from dissim import _aligned, _features, _labelled, _pool, _stored
 from dissim._errors import shift_row
 from dissim._gate import as_labels, check_matrix, is_sparse
 from dissim._kernels.ingest import Geometry, small_rows, streamed_rows
@@ -234,7 +234,7 @@ class Collection(abc.ABC):
             return self._assemble(fields, self._settings)[positions]
         given = {name: rows for name, rows in fields.items() if rows is not None}
         for name, rows in given.items():
-            fields[name] = np.empty((len(positions), *rows.shape[1:]), rows.dtype)
+            fields[name] = _aligned.empty((len(positions), *rows.shape[1:]), rows.dtype)
 
         def copy(span: slice) -> None:
             chosen = positions[span].astype(np.intp, copy=False)

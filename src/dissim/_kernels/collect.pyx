@@ -14,7 +14,16 @@ from dissim._kernels.core cimport (
     dissim_tally,
 )
 from dissim._kernels.dispatch cimport kernels_for
-from dissim._kernels.rows cimport Buffer, Rows, Scratch, memory_of, pairs_of, readable, scratch_of
+from dissim._kernels.rows cimport (
+    Buffer,
+    Rows,
+    Scratch,
+    memory_of,
+    pairs_of,
+    readable,
+    scratch_of,
+    writable,
+)
 from dissim._kernels.tiles cimport Plan
 
 import numpy as np
@@ -190,9 +199,9 @@ cdef class Collector:
 cpdef tuple lay_out_rows(counts):
     """Turn each row's count of pairs into its first place. Returns the rows' offsets, and the
     largest count."""
-    cdef Buffer given = readable(counts)
+    cdef Buffer given = writable(counts)
     cdef int64_t i, longest = 0, rows = given.view.shape[0]
-    starts = np.empty(rows + 1, counts.dtype)
+    starts = np.empty(rows + 1, np.int64)
     cdef int64_t *places = <int64_t *>given.view.buf
     cdef int64_t *offsets = <int64_t *>memory_of(starts)
     offsets[0] = 0

@@ -20,9 +20,12 @@ from dissim._kernels.rows cimport Buffer, Rows, Scratch, readable, scratch_of
 
 import numpy as np
 
+from dissim import _aligned
+
 cdef object ndarray = np.ndarray, memmap = np.memmap, empty = np.empty, zeros = np.zeros
 cdef object FLOAT32 = np.dtype("f4"), FLOAT64 = np.dtype("f8")
 cdef object COMPLEX64 = np.dtype("c8"), COMPLEX128 = np.dtype("c16")
+cdef Py_ssize_t LEAST_ALIGNED = _aligned.LEAST_BYTES
 cdef object NO_FLOATS = empty(0, FLOAT32), NO_DOUBLES = empty(0, FLOAT64)
 
 cdef enum:
@@ -164,7 +167,8 @@ def small_rows(matrix, Geometry geometry, std=None, var=None):
             and spread.intake.array.width == rows.rows.width
         ):
             return None
-    rows.values = empty((rows.rows.count, rows.rows.width), source.dtype)
+    allocate = empty if source.buffer.view.len < LEAST_ALIGNED else _aligned.empty
+    rows.values = allocate((rows.rows.count, rows.rows.width), source.dtype)
     rows.traces = zeros(rows.rows.count, source.dtype)
     rows.value_buffer, rows.trace_buffer = readable(rows.values), readable(rows.traces)
     cdef void *values = rows.value_buffer.view.buf

@@ -15,7 +15,7 @@ from dissim._search.inverted import Inverted, is_quickest_at_once
 from dissim._search.job import Job, dense_verify_cycles
 from dissim._search.projection import screen_cycles
 from dissim._search.request import Request
-from dissim._search.scan import Scan
+from dissim._search.scan import Scan, encode_cycles
 from dissim._search.sift import sift_cycles, sifting_job
 from dissim._search.tree import Tree
 from dissim._types import Array
@@ -99,16 +99,12 @@ def check_size(rows: int) -> None:
         raise ValueError(f"a search takes at most {_MOST_ROWS:,} rows a side; divide the data")
 
 
-def _encode_cycles(width: int) -> int:
-    return 200 + 4 * width
-
-
 def _scan_cycles(base: Rows, k: int, pivots: int = 0) -> float:
     """What a query costs. It meets the rows one by one, so many enter its nearest and leave."""
     rows, width = base.shape
     passing = k and k * math.log(max(rows / k, 1))
     screening = rows * screen_cycles(pivots or width) * (1 + base.is_complex)
-    return _encode_cycles(width) + screening + passing * dense_verify_cycles(base)
+    return encode_cycles(width) + screening + passing * dense_verify_cycles(base)
 
 
 def _is_better_sifted(route: Tree | Scan, collector: Collector) -> bool:
@@ -138,7 +134,7 @@ def _route(
     if base._is_euclidean and width <= _NARROW:
         descending = _SETUP + rows * _TREE_ROW + count * _TREE_QUERY * (width + k / 2)
         return Tree(base, workers) if descending < sifting else None
-    scanning = 2 * _SETUP + rows * _encode_cycles(width) + count * _scan_cycles(base._rows, k)
+    scanning = 2 * _SETUP + rows * encode_cycles(width) + count * _scan_cycles(base._rows, k)
     if scanning > sifting:
         return None
     if base._is_euclidean and width <= WIDEST and min(rows, len(queries)) >= _QUERIES_FOR_A_TRIAL:

@@ -25,6 +25,10 @@ _LARGEST_BATCH = 2048
 _TRIAL_ROWS, _TRIAL_COLS = 12, 8 * PANEL
 
 
+def encode_cycles(width: int) -> int:
+    return 200 + 4 * width
+
+
 class Scan:
     def __init__(
         self, base: Collection, queries: Collection, request: Request, workers: int | None
@@ -41,7 +45,7 @@ class Scan:
     def _sketch_of(self, collection: Collection, is_query: bool, workers: int | None) -> Sketch:
         sketch = Sketch(self._frame, collection._rows, is_query)
         rows, width = collection._rows.shape
-        cycles = 200 + 4 * width
+        cycles = encode_cycles(width)
         if rows <= PANEL:
             sketch.fill(0, rows)
             return sketch
