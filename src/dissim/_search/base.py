@@ -21,8 +21,8 @@ from dissim._search.tree import Tree
 from dissim._types import Array
 
 _MOST_ROWS = 2**31 - 2
-# Cycles that any preparing takes, and that a tree takes for each row and each query.
-_SETUP, _TREE_ROW, _TREE_QUERY = 3e5, 250, 250
+# Cycles that any preparing takes, and that a tree takes for each row.
+_SETUP, _TREE_ROW = 3e5, 220
 # Up to this width a tree always wins. Wider ones are tried if there are enough queries to make
 # the trial a small part of a scan.
 _NARROW = 8
@@ -84,8 +84,8 @@ def is_small(base: Collection, queries: Collection, workers: int | None) -> bool
     a, b = queries._rows, base._rows
     if a.columns is not None:
         return is_quickest_at_once(a, b) and _pool.is_plain(workers)
-    # Beside a few queries, a route that is prepared already would soon win.
-    most = _SETUP * (3 if a.count > 16 else 1)
+    # A tree soon wins, and beside a few queries so does any route that is prepared already.
+    most = _SETUP * (1 if a.count <= 16 else 3 if b.shape[1] > _NARROW else 0.5)
     return (
         (a.count + 16) * (b.count + 16) * sift_cycles(b) < most
         and a.count > 0 < b.count
@@ -125,15 +125,16 @@ def _route(
     if queries is base and not k and rows <= _FEW_TO_COUNT:
         sifting /= 2  # each pair is met once
     if (
-        sifting < _SETUP
+        sifting < _SETUP / 2
         or not width
         or rows > _MOST_ROWS
         or any(each._is_sparse or each._rows.is_streamed for each in (base, queries))
     ):
         return None
     if base._is_euclidean and width <= _NARROW:
-        descending = _SETUP + rows * _TREE_ROW + count * _TREE_QUERY * (width + k / 2)
-        return Tree(base, workers) if descending < sifting else None
+        descending = _SETUP / 3 + rows * _TREE_ROW + count * (width + 0.7) * (130 + 32 * k)
+        choosing = k and count * (300 + 150 * k)
+        return Tree(base, workers) if descending < sifting + choosing else None
     scanning = 2 * _SETUP + rows * encode_cycles(width) + count * _scan_cycles(base._rows, k)
     if scanning > sifting:
         return None

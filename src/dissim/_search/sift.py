@@ -14,8 +14,8 @@ _LARGEST_BATCH, _LEAST_BATCH = 1 << 15, 108
 
 def sift_cycles(rows: Rows) -> float:
     """What a pair of such rows costs."""
-    bytes_per_cycle = 54 * vector_speed()
-    return 1 + rows.shape[1] * rows.values.itemsize * (1 + rows.is_complex) / bytes_per_cycle
+    products = rows.shape[1] * (1 + rows.is_complex) / (54 * vector_speed())
+    return rows.values.itemsize * (0.22 + products)
 
 
 def sifter(collector: Collector, workers: int | None) -> BlockSearch:
