@@ -57,8 +57,8 @@ INLINE bool place_by_rank(const stored_row row, int parts, uint32_t features, in
     }
     /* The ranks of duplicates fall short of 0, 1, 2, ..., and any other fault weighs more. */
     VECTORISE for (int at = 0; at < groups * FEW; at++) {
-        const int is_zero_here = at < count ? is_zero(&row, parts, at) : 0;
-        total += is_zero_here | (columns[at] >= features) ? MOST_RANKED * MOST_RANKED : ranks[at];
+        const int is_bad = (at < count ? is_zero(&row, parts, at) : 0) | (columns[at] >= features);
+        total += is_bad ? MOST_RANKED * MOST_RANKED : ranks[at];
     }
     if (total != (uint32_t)(count * (count - 1) / 2)) return false;
     uint32_t *restrict ordered = to->columns;
