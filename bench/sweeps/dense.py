@@ -131,12 +131,18 @@ def selected(matrix, radius):
     return csr_array((matrix.ravel()[places], places % matrix.shape[1], starts), matrix.shape)
 
 
-def calls(measure, x, y, other, k, share):
-    """For each verb: our call from raw arrays, and the peers'."""
+def calls(measure, x, y, other, k, share, is_prepared):
+    """For each verb: our call, from raw arrays unless `is_prepared`, and the peers'."""
     options, wrap, few = {"workers": measure.workers}, measure.collection, x[:_MOST_PDIST_ROWS]
     matrices = measure.matrices()
     radius = float(np.quantile(dissim.cdist(wrap(x[:300]), y[:3000]), share))
     A, index = wrap(x), dissim.Index(measure.certain(y))
+    first, some, B, partners = x, few, y, other
+    if is_prepared:
+        first, some, B, partners = A, wrap(few), index.collection, measure.certain(other)
+
+        def wrap(collection):
+            return collection
 
     def of_matrix(finish):
         return [lambda matrix=matrix: finish(matrix(x, y)) for matrix in matrices]
@@ -145,18 +151,18 @@ def calls(measure, x, y, other, k, share):
     joins = of_matrix(lambda matrix: selected(matrix, radius))
     triangles = [lambda: distance.squareform(measure.by_product(few, few), checks=False)]
     found = {
-        "cdist": (lambda: dissim.cdist(wrap(x), y, **options), of_matrix(np.asarray)),
-        "blocks": (lambda: list(dissim.blocks(wrap(x), y, **options)), of_matrix(np.asarray)),
-        "pdist": (lambda: dissim.pdist(wrap(few), **options), triangles + measure.triangles(few)),
+        "cdist": (lambda: dissim.cdist(wrap(first), B, **options), of_matrix(np.asarray)),
+        "blocks": (lambda: list(dissim.blocks(wrap(first), B, **options)), of_matrix(np.asarray)),
+        "pdist": (lambda: dissim.pdist(wrap(some), **options), triangles + measure.triangles(few)),
         "paired": (
-            lambda: dissim.paired(wrap(x), other, **options),
+            lambda: dissim.paired(wrap(first), partners, **options),
             [lambda: measure.paired(x, other)],
         ),
-        "knn": (lambda: dissim.knn(wrap(x), y, k=k, **options), searches),
+        "knn": (lambda: dissim.knn(wrap(first), B, k=k, **options), searches),
         "Index.knn": (lambda: index.knn(A, k=k, **options), searches),
-        "within": (lambda: dissim.within(wrap(x), y, radius=radius, **options), joins),
+        "within": (lambda: dissim.within(wrap(first), B, radius=radius, **options), joins),
         "within_blocks": (
-            lambda: list(dissim.within_blocks(wrap(x), y, radius=radius, **options)),
+            lambda: list(dissim.within_blocks(wrap(first), B, radius=radius, **options)),
             joins,
         ),
     }
@@ -164,7 +170,7 @@ def calls(measure, x, y, other, k, share):
     return {verb: both for verb, both in found.items() if len(x) > 1 or verb[0] != "p"}
 
 
-def cases(rng, workers):
+def cases(rng, workers, is_prepared=False):
     n, m, d = SHAPES[pick(rng, SHAPES)](rng)
     name = pick(
         rng, ["points", "points", "spreads", "spreads", "sine", "sine", "Pearson", "complex"]
@@ -177,5 +183,5 @@ def cases(rng, workers):
     k, share = min(pick(rng, [1, 5, 20]), int(m)), pick(rng, [0.001, 0.02])
     description = f"{name} {description.replace(f' x {n} x {d}', f' x {d}')} k={k} {share:.1%}"
     faiss.omp_set_num_threads(workers)
-    for verb, (ours, peers) in calls(measure, x, y, other, k, share).items():
+    for verb, (ours, peers) in calls(measure, x, y, other, k, share, is_prepared).items():
         yield verb, description, ours, peers

@@ -110,7 +110,7 @@ def _scan_cycles(base: Rows, k: int, pivots: int = 0) -> float:
 def _is_better_sifted(route: Tree | Scan, collector: Collector) -> bool:
     """Whether a scan that was prepared for other searches would lose on this one."""
     base, (count, rows) = collector.b or collector.a, collector.shape
-    if isinstance(route, Tree) or collector.goal != "nearest" or base.has_duals:
+    if count < 4 or isinstance(route, Tree) or collector.goal != "nearest" or base.has_duals:
         return False
     scanning = count * _scan_cycles(base, collector.k, route.pivots)
     return (count + 16) * rows * sift_cycles(base) < scanning
