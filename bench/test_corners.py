@@ -24,6 +24,15 @@ def test_tiny_prepared(compare, rng):
     )
 
 
+@pytest.mark.parametrize("shape", [(2338, 324), (200_000, 10), (30, 100_000)], ids=str)
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("make", [Uncertain, Directions])
+def test_building(compare, make, order, shape, dtype, rng):
+    """A collection owns its rows, so a plain copy is the limit."""
+    x = np.asarray(rng.standard_normal(shape, dtype), order=order)
+    compare(lambda: make(x, workers=1), {"a plain copy": lambda: x.copy("K")})
+
+
 def test_import(compare):
     def importing(module):
         return lambda: subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
